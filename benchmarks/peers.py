@@ -1,6 +1,6 @@
 """What users would run without Tubule, on tight crops. Each peer imports only what it needs.
 
-As a script, it is the peer of a command: python benchmarks/peers.py {skeleton,evaluate,plan} PATH...
+As a script, it is the peer of a command: python benchmarks/peers.py {skeleton,evaluate,plan,refine,measure} PATH...
 """
 
 from harness import tight_crop  # isort: skip
@@ -111,6 +111,39 @@ def fractal_dimension(labels, *, skip_empty=True):
     return slopes
 
 
+def largest_pieces(labels):
+    """nnU-Net's post-processing in its fastest form: the largest piece of the whole, then of each class."""
+    import cc3d
+    from scipy import ndimage
+
+    labels = labels * (cc3d.largest_k(labels > 0, 1) > 0)
+    for value, box in enumerate(ndimage.find_objects(labels) if labels.max() > 1 else (), 1):
+        if box:
+            own = labels[box] == value
+            labels[box][own & (cc3d.largest_k(own, 1) == 0)] = 0
+    return labels
+
+
+def section_areas(labels, spacing):
+    """Thin each class, take the direction at each voxel from its neighbours, and let xs3d cut there."""
+    import xs3d
+    from scipy import ndimage
+    from scipy.spatial import KDTree
+
+    labels, spacing, areas = np.atleast_3d(labels), np.array([*spacing, 1][:3], "f4"), []
+    for value, box in enumerate(ndimage.find_objects(labels), 1):
+        mask = np.asfortranarray(labels[box] == value) if box else np.zeros((1, 1, 1), bool)
+        if len(points := np.argwhere(lee(mask)).astype("f4")) > 5:
+            near = (points * spacing)[KDTree(points).query(points, 5)[1]]
+            normals = np.linalg.svd(near - near.mean(axis=1, keepdims=True))[2][:, 0]
+            xs3d.set_shape(mask)
+            for point, normal in zip(points, normals, strict=True):
+                areas.append(
+                    xs3d.cross_sectional_area(mask, point, normal, spacing, use_persistent_data=True)
+                )
+    return areas
+
+
 def _files(path):
     return sorted(path.glob("*.nii.gz")) if path.is_dir() else [path]
 
@@ -133,6 +166,25 @@ def evaluate_script(truths, predictions):
     for one, other in zip(_files(truths), _files(predictions), strict=True):
         (truth, spacing), (prediction, _) = load(one), load(other)
         print([four_scores(*pair, spacing) for pair in class_crops(*tight_crop(truth, prediction))])
+
+
+def refine_script(source, output):
+    import nibabel
+    from scipy import ndimage
+
+    output.mkdir(exist_ok=True)
+    for path in _files(source):
+        labels = load(path)[0]
+        (box,) = ndimage.find_objects((labels > 0).view(np.uint8))
+        labels[box] = largest_pieces(labels[box])
+        nibabel.save(nibabel.Nifti1Image(labels, nibabel.load(path).affine), output / path.name)
+
+
+def measure_script(source, output):
+    output.mkdir(exist_ok=True)
+    for path in _files(source):
+        labels, spacing = load(path)
+        np.savetxt(output / f"{path.name}.csv", section_areas(*tight_crop(labels), spacing))
 
 
 def plan_script(folder):

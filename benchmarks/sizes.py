@@ -19,7 +19,7 @@ import tubule
 from tubule.exports import FORMATS, write_skeleton
 from tubule.jobs.anatomy import write_anatomy
 from tubule.phantoms import Phantom, Tube, arch, draw, tapering_tree
-from tubule.volume import Grid
+from tubule.volume import Grid, Volume, as_foreground
 
 SEED = 7001
 VERIFY = """
@@ -100,11 +100,31 @@ def in_python(name, labels, spacing, path):
     yield row("`read_labels`", name, ours, *fastest({"nibabel": partial(peers.load, path)}))
 
 
+def past_the_paper(name, labels, spacing, folders, scratch):
+    """Time refining and measuring. Only the time counts here, so the atlas learns from the truth itself."""
+    truth, prediction = (tubule.read_labels(folder / "0.nii.gz") for folder in folders)
+    atlas, (crop,) = tubule.Atlas.learn([truth]), tight_crop(prediction.array)
+    atlas.save(scratch / "atlas.npz")
+
+    def refine():
+        assert tubule.refine(Volume(as_foreground(prediction.array), truth.grid), atlas).message is None
+
+    yield row(
+        "`refine`", name, call_cost(refine), *fastest({"largest pieces": partial(peers.largest_pieces, crop)})
+    )
+    ours = call_cost(partial(tubule.measure, labels, spacing=spacing, threads=1))
+    theirs = fastest({"Lee and xs3d": partial(peers.section_areas, *tight_crop(labels), spacing)})
+    yield row("`measure`", name, ours, *theirs)
+
+
 def as_commands(name, truths, predictions, scratch):
+    out, other = ["-o", scratch / "ours", "--overwrite"], scratch / "theirs"
     for command, ours, theirs in [
-        ("skeleton", [truths, "-o", scratch / "ours", "--overwrite"], [truths, scratch / "theirs"]),
+        ("skeleton", [truths, *out], [truths, other]),
         ("evaluate", [truths, predictions], [truths, predictions]),
         ("plan", [truths], [truths]),
+        ("refine", [predictions, *out, "--atlas", scratch / "atlas.npz"], [predictions, other]),
+        ("measure", [truths, *out], [truths, other]),
     ]:
         peer = command_cost(sys.executable, peers.__file__, command, *theirs, budget=1.5)[0]
         yield row(f"`tubule {command}`", name, tubule_cost(command, *ours), peer, "a script")
@@ -145,6 +165,7 @@ def main(scratch, names):
         labels, spacing = INPUTS[name]()
         folders = write_cases(scratch / name, labels, spacing)
         rows += in_python(name, labels, spacing, folders[0] / "0.nii.gz")
+        rows += past_the_paper(name, labels, spacing, folders, scratch)
         rows += as_commands(name, *folders, scratch)
         extras.append(without_peer(name, labels, spacing, folders, scratch))
         if name == "usual tree":
