@@ -17,6 +17,7 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 from tubule import io
+from tubule.execution.workers import Workers
 from tubule.foreground import Foreground
 from tubule.jobs.evaluate import CaseFiles, ScoringOptions, score_methods
 from tubule.jobs.evaluate.page import report_scores
@@ -71,7 +72,7 @@ def use(browser, path):
 
 def measure(title, cases, browser, path):
     settings = ScoringOptions(findings=True)
-    result, scoring = cpu_seconds(lambda: score_methods(cases, settings, threads=1))
+    result, scoring = cpu_seconds(lambda: score_methods(cases, settings, Workers(1)))
     writing = cpu_seconds(lambda: report_scores(path, result, cases, settings, threads=1))[1]
     shown, drawn, frame = np.min([use(browser, path) for _ in range(2)], axis=0).tolist()
     print_row(title, path.stat().st_size / 1e6, scoring, writing, shown, drawn, round(1000 * frame))
@@ -88,7 +89,7 @@ def main():
         folder = Path(name)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
         warm_up = ScoringOptions(findings=True)
-        score_methods(write_cases(brains[:1], 1, folder), warm_up, threads=1)
+        score_methods(write_cases(brains[:1], 1, folder), warm_up, Workers(1))
         print_header(
             "Cases", "MB", "Score (s)", "Write (s)", "Page shows (s)", "Case drawn (s)", "Frame (ms)"
         )

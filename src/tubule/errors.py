@@ -1,6 +1,7 @@
 """Errors that a user can act on. The command prints them without a traceback."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
@@ -19,6 +20,15 @@ class InputError(ValueError):
 
 class MissingExtraError(ImportError):
     """An optional package is not installed. The message gives the install line."""
+
+
+@contextmanager
+def concerning(source: object) -> Iterator[None]:
+    """Put a file's name before the message of an `InputError` from code that does not know it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
 
 
 def require(module: str) -> None:

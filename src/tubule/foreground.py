@@ -183,7 +183,7 @@ class Foreground:
             self.voxels,
             present if links is None else links,
             middle,
-            np.array([1.0, *spacing][-3:], float),
+            on_three_axes(spacing),
             np.array(self.shape3),
             np.array([open_faces or self.ndim == 2, open_faces, open_faces]),
         )
@@ -196,6 +196,16 @@ class Foreground:
         """Give each run a new class. Runs of class 0 go, so a boolean per run selects a mask."""
         per_run = np.broadcast_to(values, len(self.runs)).astype(np.int64)
         return Foreground(self.shape, *run_kernels.coalesce(self.runs, per_run))
+
+    def without(self, value: int | None) -> "Foreground":
+        """Turn one class, such as that of unlabelled voxels, into background."""
+        return self.relabelled(self.values * (self.values != value)) if value in self.classes else self
+
+    def piece_counts(self) -> dict[int, int]:
+        """Return the number of connected pieces of each class."""
+        first_runs = np.unique(self.components(by_class=True)[1], return_index=True)[1]
+        values, counts = np.unique(self.values[first_runs], return_counts=True)
+        return dict(zip(values.tolist(), counts.tolist(), strict=True))
 
     def merged(self) -> "Foreground":
         """Return the binary mask `labels > 0`."""
@@ -252,6 +262,11 @@ def as_points(voxels: np.ndarray) -> np.ndarray:
     points = np.zeros((len(voxels), 3), np.int32)
     points[:, 3 - voxels.shape[1] :] = voxels
     return points
+
+
+def on_three_axes(spacing: Sequence[float]) -> np.ndarray:
+    """Return a 2D or 3D spacing as the kernels take it."""
+    return np.array([1.0, *spacing][-3:], float)
 
 
 def _scan(chunks: Iterable[np.ndarray], rows: int, columns: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:

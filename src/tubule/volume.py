@@ -49,6 +49,11 @@ class Grid:
         """Voxel size in mm along each array axis."""
         return tuple(np.linalg.norm(self.affine[:3, : len(self.shape)], axis=0).tolist())
 
+    @property
+    def unit(self) -> str:
+        """That of all lengths: "mm", or "pixels" without a spacing."""
+        return "mm" if self.has_spacing else "pixels"
+
     def with_spacing(self, spacing: ArrayLike) -> "Grid":
         """Return the grid with voxels of another size, in mm along each array axis."""
         affine = self.affine.copy()
@@ -100,6 +105,18 @@ def as_foreground(labels: Labels) -> Foreground:
     if isinstance(labels, Volume):
         return labels.foreground
     return labels if isinstance(labels, Foreground) else Foreground.from_array(labels)
+
+
+def as_volume(labels: Labels, spacing: ArrayLike | None = None) -> Volume:
+    """Return a volume as it is and an array on a grid of pixels, unless a `spacing` is given."""
+    if isinstance(labels, Volume):
+        return (
+            labels
+            if spacing is None
+            else Volume(labels.foreground, labels.grid.with_spacing(spacing), labels.names)
+        )
+    foreground = as_foreground(labels)
+    return Volume(foreground, Grid.from_spacing(foreground.shape, spacing))
 
 
 def spacing_of(labels: Labels, spacing: ArrayLike | None, ndim: int) -> tuple[float, ...]:

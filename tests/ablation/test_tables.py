@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 
 from tubule.ablation import choose_arms, documents
 from tubule.ablation.comparison import Training, compare
-from tubule.ablation.tables import findings, tables
+from tubule.ablation.text_tables import findings, tables
 from tubule.io import json_text
 
 CASES = ["a", "b", "c", "d"]

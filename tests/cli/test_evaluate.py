@@ -13,6 +13,7 @@ from tubule import evaluate, io, read_labels, write_labels
 from tubule.cli import main
 from tubule.cli.score_tables import print_scores
 from tubule.errors import InputError
+from tubule.execution.workers import Workers
 from tubule.foreground import Foreground
 from tubule.io import json_text, read_json
 from tubule.jobs.evaluate import CaseFiles, ScoringOptions, evaluate_files, score_methods
@@ -306,7 +307,7 @@ def test_a_delivered_method_gives_the_summary_although_the_other_is_better(tmp_p
         name: CaseFiles(path, {"raw": path, "refined": files["model"][name]})
         for name, path in files["truth"].items()
     }
-    evaluation = score_methods(cases, ScoringOptions(findings=True), delivered="refined")
+    evaluation = score_methods(cases, ScoringOptions(findings=True), Workers(), delivered="refined")
     write_evaluation(evaluation, "out")
     stored = read_json("out/scores.json")
     assert stored["summary"]["dice"] == pytest.approx(np.mean([dice_with(cut) for cut in (0, 3, 6)]))
@@ -434,7 +435,7 @@ def test_no_input_is_written_over_and_no_two_cases_share_a_file(tmp_path):
 
     path = tmp_path / "truth" / "a.nii.gz"
     cases = {name: CaseFiles(path, {"": path}) for name in ("scan 10:30", "scan 10_30")}
-    write_evaluation(score_methods(cases, ScoringOptions(findings=True)), "out")
+    write_evaluation(score_methods(cases, ScoringOptions(findings=True), Workers()), "out")
     assert len(list(Path("out/points").iterdir())) == 2
 
 

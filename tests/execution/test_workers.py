@@ -3,19 +3,26 @@ import os
 import socket
 import threading
 import time
+from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 
 import pytest
 from clusters import local_cluster
 
 from tubule.errors import InputError
-from tubule.execution.workers import Failure, map_cases, reserve
+from tubule.execution.memory import reserve
+from tubule.execution.workers import Workers
 
 
 @pytest.fixture(scope="module")
 def scheduler():
     with local_cluster() as address:
         yield address
+
+
+def each(function, cases, **options):
+    return Workers(**options).map("Testing", function, dict(zip("abcdef", cases, strict=False)))
 
 
 def invert(number):
@@ -27,14 +34,16 @@ def invert(number):
 @pytest.mark.parametrize("threads", [1, 3])
 def test_results_keep_their_order_and_a_bad_case_loses_no_other(threads):
     ticks = []
-    results = map_cases(invert, [1, 0, 4], threads=threads, advance=lambda: ticks.append(1))
-    assert results == [1, Failure("zero has no inverse."), 0.25]
+    results = each(
+        invert, [1, 0, 4], threads=threads, progress=lambda *_: nullcontext(lambda: ticks.append(1))
+    )
+    assert results == ({"a": 1, "c": 0.25}, {"b": "zero has no inverse."}) and list(results[0]) == ["a", "c"]
     assert len(ticks) == 3
 
 
 def test_a_fault_in_the_program_is_not_taken_for_bad_input():
     with pytest.raises(TypeError):
-        map_cases(invert, [1, "text"], threads=2)
+        each(invert, [1, "text"], threads=2)
 
 
 def test_cases_run_together_only_as_far_as_the_memory_allows():
@@ -49,8 +58,8 @@ def test_cases_run_together_only_as_far_as_the_memory_allows():
             peaks.append(tuple(held))
             held.remove(gigabytes)
 
-    map_cases(work, [1, 1], threads=4, memory=2.5)
-    map_cases(work, [0.9, 0.9, 0.9, 9, 0.9, 0.9], threads=4, memory=2.5)
+    each(work, [1, 1], threads=4, memory=2.5)
+    each(work, [0.9, 0.9, 0.9, 9, 0.9, 0.9], threads=4, memory=2.5)
     assert all(sum(peak) <= 2.5 or peak == (9,) for peak in peaks)
     assert len(peaks) == 8
 
@@ -62,20 +71,22 @@ def test_a_worker_that_is_killed_loses_no_case(scheduler, tmp_path):
             os._exit(9)
         return number**2
 
-    assert map_cases(partial(work, marker=tmp_path / "died"), range(6), scheduler=scheduler) == [
-        0,
-        1,
-        4,
-        9,
-        16,
-        25,
-    ]
+    done, errors = each(partial(work, marker=tmp_path / "died"), range(6), scheduler=scheduler)
+    assert list(done.values()) == [0, 1, 4, 9, 16, 25] and not errors
     assert (tmp_path / "died").exists()
 
 
 def test_a_case_that_kills_every_worker_fails_alone(scheduler):
-    results = map_cases(lambda number: os._exit(9) if number == 1 else number, range(4), scheduler=scheduler)
-    assert [type(result) for result in results] == [int, Failure, int, int]
+    done, errors = each(lambda number: os._exit(9) if number == 1 else number, range(4), scheduler=scheduler)
+    assert done == {"a": 0, "c": 2, "d": 3} and list(errors) == ["b"]
+
+
+def test_relative_paths_hold_on_a_worker_in_another_folder(scheduler, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("first").write_text("1")
+    Path("second").write_text("2")
+    work = partial(lambda one, case: one.read_text() + case["deep"][0].read_text(), Path("first"))
+    assert each(work, [{"deep": [Path("second")]}], scheduler=scheduler) == ({"a": "12"}, {})
 
 
 def test_bad_input_and_warnings_come_back_from_workers(scheduler, caplog):
@@ -83,7 +94,7 @@ def test_bad_input_and_warnings_come_back_from_workers(scheduler, caplog):
         logging.getLogger("tubule").warning("%s looks odd", case[1])
         raise InputError(f"{case[1]} is bad")
 
-    assert map_cases(work, [(len, "100%")], scheduler=scheduler) == [Failure("100% is bad")]
+    assert each(work, [(len, "100%")], scheduler=scheduler) == ({}, {"a": "100% is bad"})
     assert "100% looks odd" in caplog.messages
 
 
@@ -92,6 +103,6 @@ def test_a_scheduler_that_does_not_answer_gets_a_remedy(monkeypatch):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match="cannot reach a Dask scheduler"):
-            map_cases(invert, [1], scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
+            each(invert, [1], scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
     with pytest.raises(InputError, match="empty"):
-        map_cases(invert, [1], scheduler="")
+        each(invert, [1], scheduler="")

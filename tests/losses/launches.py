@@ -4,7 +4,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from tubule.losses import distance, morphology
+from tubule.losses import morphology, patch_distance
 
 
 class Launches(TorchDispatchMode):
@@ -18,7 +18,9 @@ class Launches(TorchDispatchMode):
         name = function.overloadpacket.__name__
         with self:
             if function.namespace == "tubule":
-                return (distance.by_torch if name == "distances" else getattr(morphology, name))(*arguments)
+                return (patch_distance.by_torch if name == "distances" else getattr(morphology, name))(
+                    *arguments
+                )
             if (parts := function.decompose(*arguments, **keywords or {})) is not NotImplemented:
                 return parts
         result = function(*arguments, **keywords or {})

@@ -18,7 +18,7 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from tubule.losses import LOSSES, CbDiceLoss, cbdice, distance, maps, morphology, operators, sums
+from tubule.losses import LOSSES, CbDiceLoss, cbdice, maps, morphology, operators, patch_distance, sums
 from tubule.losses.levels import halving_weights
 
 each_kind = pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
@@ -58,7 +58,7 @@ def test_a_step_reads_no_value_and_stays_on_its_device(kind, shape):
 def test_the_operators_read_no_value_off_the_cpu():
     mask = torch.empty(2, 1, 9, 20, 11, dtype=torch.bool, device="meta")
     with Watch() as watch:
-        assert distance.by_torch(mask, mask).shape == morphology.ridge(mask, None).shape == mask.shape
+        assert patch_distance.by_torch(mask, mask).shape == morphology.ridge(mask, None).shape == mask.shape
     assert watch.devices == {"meta"}
 
 

@@ -5,7 +5,7 @@ from losses import dense
 from scipy import ndimage
 from torch.testing import assert_close
 
-from tubule.losses import distance, morphology, operators
+from tubule.losses import morphology, operators, patch_distance
 
 SHAPES = [(9, 14, 11), (20, 3, 7), (1, 9, 9), (5, 1, 30), (6, 7, 1), (33, 21), (1, 40), (150, 3)]
 
@@ -17,7 +17,7 @@ def blobs(shape, share, seed):
     return torch.from_numpy(noise <= np.quantile(noise, share))
 
 
-@pytest.mark.parametrize("back_end", [distance.by_kernel, distance.by_torch])
+@pytest.mark.parametrize("back_end", [patch_distance.by_kernel, patch_distance.by_torch])
 @pytest.mark.parametrize("shape", [*SHAPES, (250, 90)], ids=str)
 def test_both_distance_transforms_equal_scipy(shape, back_end):
     for seed, share in enumerate([0, 0.01, 0.3, 0.9, 1]):

@@ -10,8 +10,8 @@ from tubule.findings import nearest
 from tubule.foreground import Foreground, as_points
 from tubule.metrics import betti_numbers, evaluate
 from tubule.metrics.airways import AirwayTree
+from tubule.metrics.betti import filled, largest_component
 from tubule.metrics.elements import element_sizes
-from tubule.metrics.topology import filled, largest_component
 from tubule.tiles import Tiles
 
 SHAPES = [(12, 14, 70), (5, 1, 9), (1, 20, 20), (40, 130), (7, 3)]

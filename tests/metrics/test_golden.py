@@ -10,9 +10,9 @@ import pytest
 from tubule.foreground import Foreground
 from tubule.metrics import PROTOCOLS, betti_numbers, evaluate
 from tubule.metrics.airways import AirwayTree
+from tubule.metrics.betti import largest_component
 from tubule.metrics.labelling import BranchLabels
 from tubule.metrics.pairs import Mask
-from tubule.metrics.topology import largest_component
 
 GOLDEN = json.loads((Path(__file__).parent / "golden" / "metrics.json").read_text())
 ARRAYS = dict(np.load(Path(__file__).parent / "golden" / "metrics.npz"))

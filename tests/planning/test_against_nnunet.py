@@ -21,7 +21,7 @@ from tubule.integrations.nnunet.project import Project
 from tubule.integrations.nnunet.settings import Settings
 from tubule.jobs.plan.choice import estimate_plan
 from tubule.jobs.plan.configure import configure
-from tubule.jobs.plan.shapes import Measures
+from tubule.jobs.plan.measures import Measures
 from tubule.planning import CaseShape, DatasetShape
 from tubule.planning.network import Network
 from tubule.planning.parents import planned_layout, resolve

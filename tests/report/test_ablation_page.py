@@ -10,6 +10,7 @@ from tubule.ablation import choose_arms
 from tubule.ablation.comparison import ALONE, POSTPROCESSED, REFINED, Training, compare
 from tubule.colours import DIFFERENCES
 from tubule.dataset.cases import Case
+from tubule.execution.workers import Workers
 from tubule.jobs.ablate.page import keep_view, report_ablation
 from tubule.jobs.evaluate import CaseFiles, ScoringOptions, score_methods
 from tubule.jobs.evaluate.files import write_evaluation
@@ -37,7 +38,7 @@ def write_ablation(folder, cuts, stages=tuple(FOLDERS)):
             files = {one: save(out / arm / FOLDERS[one] / f"{name}.nii.gz", labels[one]) for one in stages}
             io.write_json(out / arm / REFINED / f"{name}.changes.json", {"changes": [], "doubts": []})
             cases[name] = CaseFiles(truths[name], files)
-        write_evaluation(score_methods(cases, options, delivered=ALONE), out / arm)
+        write_evaluation(score_methods(cases, options, Workers(), delivered=ALONE), out / arm)
         scores = io.read_json(out / arm / "scores.json")
         trainings[arm] = dict.fromkeys((0, 1), Training(scores, 60, 1e9, "cpu", scores.get("beside", {})))
     if cuts:

@@ -6,6 +6,7 @@ import pytest
 from report_cases import RAS, bars, evaluated, save, tubule
 
 from tubule.colours import DIFFERENCES, class_colour
+from tubule.execution.workers import Workers
 from tubule.jobs.evaluate import CaseFiles, ScoringOptions, score_methods
 from tubule.jobs.evaluate.page import score_sections
 from tubule.refining import Place
@@ -219,7 +220,7 @@ def refined(tmp_path_factory):
         place("outline", 1, None, 0, (2, 2, 2)),
     ]
     doubts = [place("doubt", 3, 7, 28, (54, 6, 64), 0.55)]
-    evaluation = score_methods(cases, options, delivered="Refined")
+    evaluation = score_methods(cases, options, Workers(), delivered="Refined")
     sections = score_sections(
         evaluation, cases, options, {}, changes={"a": {"changes": changes, "doubts": doubts}}
     )

@@ -13,7 +13,7 @@ from mirrored_tubes import AFFINE, BRIEF, SCHEDULE, case, tubule, weights, write
 from tubule import read_labels
 from tubule.foreground import Foreground
 from tubule.integrations.nnunet.project import project_in
-from tubule.jobs.train import atlas, cross_validation, train
+from tubule.jobs.train import cross_validation, fold_atlas, train
 from tubule.jobs.train.examples import Example
 from tubule.refining import Atlas
 from tubule.volume import Grid, Volume
@@ -67,7 +67,7 @@ def test_a_deleted_atlas_and_predictions_are_all_that_is_made_again(copy, data, 
     kept = stamps(copy, "*.pth", "*.b2nd", "case_*.nii.gz")
     fold.atlas.unlink()
     shutil.rmtree(copy / "predictions")
-    monkeypatch.setitem(atlas._PREDICTED_VOXELS, 3, 2 * 20 * 16 * 16)
+    monkeypatch.setitem(fold_atlas._PREDICTED_VOXELS, 3, 2 * 20 * 16 * 16)
     tubule("run", data, "-o", copy, *SCHEDULE)
     assert shown == {"learned": [set(split["train"])], "predicted": [2], "tried": [set(split["validation"])]}
     assert fold.atlas.exists()

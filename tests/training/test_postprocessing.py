@@ -10,7 +10,7 @@ from nnunetv2.postprocessing.remove_connected_components import apply_postproces
 
 from tubule.foreground import Foreground
 from tubule.integrations.nnunet.postprocessing import Postprocessing
-from tubule.integrations.nnunet.validation import class_scores, write_summary
+from tubule.integrations.nnunet.summary import class_scores, write_summary
 
 
 def pair(rng, *, apart, ignore):

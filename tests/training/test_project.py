@@ -20,12 +20,13 @@ from nnunetv2.training.dataloading.nnunet_dataset import nnUNetDatasetBlosc2
 from tubule import InputError, read_labels
 from tubule.dataset import open_dataset
 from tubule.execution.stages import Hardware
+from tubule.execution.workers import Workers
 from tubule.integrations.nnunet import launch, preparation, skeletons
 from tubule.integrations.nnunet.project import environment
-from tubule.integrations.nnunet.resampling import warn_of_broken_classes
 from tubule.integrations.nnunet.settings import LOSSES
+from tubule.integrations.nnunet.thin_vessels import warn_of_broken_classes
 from tubule.integrations.nnunet.trainer import TubuleTrainer
-from tubule.jobs.train.network import train_network
+from tubule.jobs.train.fold_network import train_network
 
 CPU = torch.device("cpu")
 
@@ -151,7 +152,7 @@ def test_every_loss_trains_with_either_skeleton(project, raw, loss, skeleton):
 
 
 def test_a_2d_network_on_volumes_gets_a_skeleton_in_every_slice(project, raw):
-    preparation.preprocess(raw, project, "2d", 1, lambda: None)
+    preparation.preprocess(raw, project, "2d", Workers(1))
     tubule("plan", raw, "-c", "2d", *BRIEF)
     train_network(project, "2d_tubule", 0, Hardware())
     data = project.folder / "nnUNetPlans_2d"
@@ -171,7 +172,7 @@ def test_a_cascade_trains_stage_by_stage_and_predicts_from_its_last_folder(proje
         configurations["cascade"] = {"inherits_from": "3d_fullres", "previous_stage": "3d_lowres"}
 
     edit(project.plans_file, add_cascade)
-    preparation.preprocess(raw, project, "3d_lowres", 1, lambda: None)
+    preparation.preprocess(raw, project, "3d_lowres", Workers(1))
     refusal = tubule("train", raw, "-c", "cascade", *BRIEF, "--mirror", "auto", fails=True)
     assert "-c 3d_lowres_tubule" in refusal.stderr
     tubule("train", raw, "-c", "3d_lowres_tubule", "--fold", "all")

@@ -35,6 +35,7 @@ from PIL import Image
 from scipy import ndimage
 
 from tubule import InputError, fractal_dimension, read_labels
+from tubule.execution.workers import Workers
 from tubule.integrations.nnunet import checkpoints, preparation
 from tubule.integrations.nnunet.project import project_in
 from tubule.integrations.nnunet.settings import QUICK
@@ -42,7 +43,7 @@ from tubule.io import read_image
 from tubule.jobs.plan.request import Request
 from tubule.jobs.predict import record
 from tubule.jobs.run import run
-from tubule.jobs.train import atlas, staging
+from tubule.jobs.train import fold_atlas, staging
 from tubule.jobs.train.workspace import Workspace
 
 
@@ -141,7 +142,7 @@ def test_a_run_stopped_at_every_stage_ends_as_an_unbroken_one(brief, data, tmp_p
         (preparation._Planner, "plan_experiment", 1),
         (preparation, "TemporaryDirectory", 3),
         (checkpoints, "write_checkpoint", 2),
-        (atlas, "tried", 1),
+        (fold_atlas, "tried", 1),
         (record, "write_json", 4),
     ]
     for owner, name, fatal in stages:
@@ -355,4 +356,4 @@ def test_large_cases_are_preprocessed_one_at_a_time(project, monkeypatch):
     monkeypatch.setattr(
         preparation, "_MOST_MEMORY", 1.5 * 20 * 16 * 16 * preparation._PREPROCESSING_BYTES / 1e9
     )
-    assert len(preparation.preprocess(project.raw, project, "3d_fullres", 4, lambda: None)) == 5
+    assert len(preparation.preprocess(project.raw, project, "3d_fullres", Workers(4))) == 5

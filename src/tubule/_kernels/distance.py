@@ -136,11 +136,9 @@ def _lowest_parabola(
         rise, next_rise = (np.float32(reach) * size) ** 2, (np.float32(reach + 1) * size) ** 2
         unsettled = np.int32(0)
         for at in range(len(lowest)):
-            here, before, after = (
-                np.uint64(start + at),
-                np.uint64(start + at - reach),
-                np.uint64(start + at + reach),
-            )
+            here = np.uint64(start + at)
+            before = np.uint64(start + at - reach)
+            after = np.uint64(start + at + reach)
             best, left, right = lowest[at], heights[before] + rise, heights[after] + rise
             best = left if (lines[before] == lines[here]) & (left < best) else best
             best = right if (lines[after] == lines[here]) & (right < best) else best

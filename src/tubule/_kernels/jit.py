@@ -42,6 +42,11 @@ def helper(function: Function) -> Function:
     return routine(function, inline=True)
 
 
+def vectorised(function: Function) -> Function:
+    """Compile a `helper` whose sums may be taken in any order. NaN and infinity keep their meaning."""
+    return cast(Function, _njit(fastmath={"reassoc", "contract"}, forceinline=True, _nrt=False)(function))
+
+
 class _Cache(FunctionCache):
     """numba's disk cache, without first importing its compiler's library: a third of a short command."""
 

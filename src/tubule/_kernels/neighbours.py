@@ -7,15 +7,32 @@ so one number for each of the nine rows is enough: `middle[v, row]` is its first
 
 import numpy as np
 
-from tubule._kernels.intrinsics import lowest_bit, wide
+from tubule._kernels.intrinsics import lowest_bit, prefetch, wide
 from tubule._kernels.jit import helper, kernel
 from tubule._kernels.runs import row_of
 
 CENTRE = 13
+ROWS, OWN_ROW = 9, 4
+STRIDES = (9, 3, 1)  # From a bit to that of the next neighbour along each axis.
 AROUND = (1 << 27) - 1 - (1 << CENTRE)
 FORWARD = AROUND >> (CENTRE + 1) << (CENTRE + 1)  # The 13 neighbours with higher numbers.
-FACES = sum(1 << (CENTRE + step) for step in (-9, -3, -1, 1, 3, 9))
+FACES = sum(1 << (CENTRE + side * stride) for stride in STRIDES for side in (-1, 1))
 STEPS = np.indices((3, 3, 3)).reshape(3, 27).T - 1
+
+
+@helper
+def prefetch_rows(middle: np.ndarray, voxel: int) -> None:
+    """Ask for a voxel's entries of `middle` ahead of their use."""
+    prefetch(middle, ROWS * wide(voxel) + OWN_ROW)
+
+
+@helper
+def distance_between(voxels: np.ndarray, one: int, other: int, spacing: np.ndarray) -> float:
+    """Return the mm between the centres of two voxels."""
+    squared = 0.0
+    for axis in range(3):
+        squared += ((voxels[one, axis] - voxels[other, axis]) * spacing[axis]) ** 2
+    return np.sqrt(squared)
 
 
 @helper

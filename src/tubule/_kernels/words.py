@@ -17,7 +17,6 @@ from tubule._kernels.jit import helper, kernel
 
 WIDTH = 62
 BODY = (1 << WIDTH + 1) - 2
-OWN_ROW = 4
 
 
 @intrinsic

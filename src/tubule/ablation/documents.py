@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tubule.ablation.comparison import ALONE, Result
-from tubule.ablation.tables import TextTable, findings, tables
+from tubule.ablation.text_tables import TextTable, findings, tables
 
 _BREAKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 # A bracket alone is no markup, and intervals are easier to read without backslashes.

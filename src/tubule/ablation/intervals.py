@@ -22,10 +22,7 @@ class SeededMean(TypedDict):
 
 
 def mean_interval(
-    values: ArrayLike,
-    *,
-    groups: ArrayLike | None = None,
-    limits: tuple[float, float] = (-math.inf, math.inf),
+    values: ArrayLike, *, groups: ArrayLike | None = None, limits: tuple[float, float] = (-math.inf, math.inf)
 ) -> SeededMean:
     """Estimate the mean that endless new seeds would reach on endless new cases.
 

@@ -69,7 +69,7 @@ def command(out: Path, collect_only: bool, as_json: bool, **values: Any) -> None
       sbatch out/slurm.sh
       tubule ablate -o out --collect
     """
-    from tubule.ablation.tables import TextTable, findings, tables
+    from tubule.ablation.text_tables import TextTable, findings, tables
     from tubule.io import json_text
     from tubule.jobs.ablate import ablate, collect
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tubule.cli import classes, cluster, inputs, options
+from tubule.cli import inputs, options
 
 _PATH = click.Path(exists=True, path_type=Path)
 _MM = click.FloatRange(min=0)
@@ -48,7 +48,7 @@ def _split(_context: click.Context, _option: click.Parameter, lists: tuple[str, 
     help="Distance of a class that one map lacks.  [default: the volume's diagonal]",
 )
 @click.option("--binary", is_flag=True, help="Score all foreground as one class.")
-@classes.option
+@options.classes
 @click.option(
     "--only-predicted",
     is_flag=True,
@@ -90,9 +90,7 @@ def _split(_context: click.Context, _option: click.Parameter, lists: tuple[str, 
 @click.option("--boxes", type=_PATH, help="TopCoW's .txt regions to crop to.")
 @inputs.reading
 @inputs.structures
-@options.threads
-@cluster.memory
-@cluster.scheduler
+@options.cohort
 def command(
     truth: Path, predictions: tuple[Path, ...], out: Path | None, as_json: bool, **given: Any
 ) -> None:

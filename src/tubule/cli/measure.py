@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tubule.cli import cluster, inputs, options, tracing
+from tubule.cli import inputs, options
 
 if TYPE_CHECKING:
     from tubule.jobs.measure import MeasuredCohort
@@ -29,12 +29,10 @@ if TYPE_CHECKING:
 )
 @options.overwrite
 @options.as_json
-@tracing.option
+@options.tracing
 @inputs.reading
 @inputs.structures
-@options.threads
-@cluster.memory
-@cluster.scheduler
+@options.cohort
 def command(source: Path, out: Path, as_json: bool, **given: Any) -> None:
     """Measure the vessels of a label map, or of each one in a folder.
 

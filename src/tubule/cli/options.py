@@ -61,3 +61,40 @@ spacing = click.option(
 threads = click.option("--threads", type=click.IntRange(min=1), help="Threads to use.  [default: all cores]")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace files that exist, but never an input.")
+scheduler = click.option(
+    "--scheduler",
+    metavar="ADDRESS",
+    help="Run the cases on a Dask cluster whose workers see the same files, such as tcp://HOST:8786.",
+)
+memory = click.option(
+    "--memory",
+    type=click.FloatRange(min=0, min_open=True),
+    metavar="GB",
+    help="Start no further case while those in progress may need this much.  [default: 4]",
+)
+classes = click.option(
+    "--classes",
+    multiple=True,
+    metavar="CLASS,...",
+    help="Keep these classes, by name or value. A+B or NAME=A+B makes one class of several, and `rest` keeps "
+    "all others apart: aorta=1+2,rest.  [default: all]",
+)
+tracing = together(
+    classes,
+    click.option("--merge-classes", is_flag=True, help="Trace all classes as one vessel."),
+    click.option("--loops/--no-loops", default=True, help="Keep loops, or open each at its narrowest."),
+    click.option("--open-faces", is_flag=True, help="Take the volume's faces for cuts, not for walls."),
+    click.option(
+        "--prune", type=click.FloatRange(min=0), metavar="MM", help="Remove spurs shorter than this."
+    ),
+    click.option("--root", type=Numbers(), metavar="POINT", help="Start the tree at this point, I,J[,K]."),
+    click.option(
+        "--path",
+        nargs=2,
+        type=Numbers(),
+        metavar="POINT POINT",
+        help="Keep only the way between two points. Where a loop gives a choice, it takes the thick way.",
+    ),
+    click.option("--ras", is_flag=True, help="The points are X,Y,Z in RAS mm.  [default: array indices]"),
+)
+cohort = together(threads, memory, scheduler)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from tubule.cli import cluster, options, training_options
+from tubule.cli import options, training_options
 from tubule.cli.terminal import print_table, printable, progress
 from tubule.io import json_text
 from tubule.jobs.plan import plan
@@ -21,7 +21,7 @@ from tubule.report import Table, plan_tables
 @training_options.project
 @training_options.source
 @options.threads
-@cluster.scheduler
+@options.scheduler
 @options.as_json
 def command(as_json: bool, **values: Any) -> None:
     """Measure the shapes of the training cases, and choose the patch.

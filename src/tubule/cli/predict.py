@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from tubule.cli import cluster, options, training_options
+from tubule.cli import options, training_options
 from tubule.cli.terminal import printable, progress
 from tubule.jobs.predict import predict
 from tubule.jobs.predict.predictor import CHECKPOINTS
@@ -63,7 +63,7 @@ def _folds(_context: click.Context, _option: click.Parameter, text: str | None) 
 @click.option("--overwrite", is_flag=True, help="Predict finished cases again, and replace other files.")
 @options.spacing
 @training_options.hardware
-@cluster.scheduler
+@options.scheduler
 def command(models: tuple[Path, ...], images: Path, out: Path, **values: Any) -> None:
     """Segment images with a model, or an ensemble of several, and print the label files.
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from tubule.cli import cluster, inputs, options
+from tubule.cli import inputs, options
 
 _COLUMNS = {
     "named": ("unnamed",),
@@ -39,9 +39,7 @@ _COLUMNS = {
 @options.overwrite
 @options.as_json
 @inputs.reading
-@options.threads
-@cluster.memory
-@cluster.scheduler
+@options.cohort
 def command(source: Path, out: Path, as_json: bool, **given: Any) -> None:
     """Name and clean predictions, or name bare masks, from the whole tree.
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tubule.cli import cluster, inputs, options, tracing
+from tubule.cli import inputs, options
 
 if TYPE_CHECKING:
     from tubule.jobs.skeleton import SkeletonTotals
@@ -43,12 +43,10 @@ _COUNTS = ("branches", "tips", "junctions", "components", "loops")
 @click.option(
     "--preset", type=click.Choice(["aorta", "airway"]), help="For --method paper.  [default: aorta]"
 )
-@tracing.option
+@options.tracing
 @inputs.reading
 @inputs.structures
-@options.threads
-@cluster.memory
-@cluster.scheduler
+@options.cohort
 def command(source: Path, outputs: tuple[Path, ...], as_json: bool, **given: Any) -> None:
     """Find the centrelines of a label map, or of each one in a folder, and print their totals.
 

@@ -17,12 +17,7 @@ def _choice(name: str, choices: tuple[str, ...], meaning: str) -> options.Decora
 
 
 dataset = click.argument("dataset", type=click.Path(path_type=Path))
-source = options.together(
-    inputs.test,
-    inputs.split,
-    inputs.groups,
-    inputs.reading,
-)
+source = options.together(inputs.test, inputs.split, inputs.groups, inputs.reading)
 channels = click.option(
     "--channels",
     metavar="NAME,...",

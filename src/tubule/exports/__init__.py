@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Literal
 
 from tubule.errors import InputError, check_choice
-from tubule.exports.graphs import write_graphml, write_swc, write_vtp
+from tubule.exports.csv_tables import write_branches, write_columns, write_route
+from tubule.exports.graph_files import write_graphml, write_swc, write_vtp
 from tubule.exports.picture import write_picture
-from tubule.exports.tables import write_branches, write_columns, write_route
 from tubule.io import ending_of, writable_ending, write_labels
 from tubule.io.atomic import PathLike
 from tubule.skeleton import Skeleton

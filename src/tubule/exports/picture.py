@@ -74,10 +74,9 @@ def draw_view(axes: "Axes", skeleton: Skeleton, labels: Foreground, view: WorldV
     axes.plot(*np.insert(points[rows], bounds[1:-1], np.nan, axis=0).T, color="black", linewidth=0.7)
     axes.plot(*points[skeleton.topology.degrees < 2].T, ".", color="black", markersize=3)
     axes.invert_xaxis()
-    unit = "mm" if grid.has_spacing else "pixels"
     for axis, direction, way in ((view.across, axes.xaxis, -1), (view.up, axes.yaxis, 1)):
         anatomy = ", {} to {}".format(*_ENDS[axis][::way]) if grid.has_orientation else ""
-        direction.set_label_text(f"{'xyz'[axis]} ({unit}){anatomy}")
+        direction.set_label_text(f"{'xyz'[axis]} ({grid.unit}){anatomy}")
 
 
 def _projection(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tubule._kernels.nearest import build_tree, search
-from tubule.foreground import Foreground
+from tubule.foreground import Foreground, on_three_axes
 from tubule.tiles import Tiles
 
 
@@ -17,11 +17,6 @@ def nearest(
     Past `reach` they are inf and -1.
     """
     return search(*build_tree(mask.origins, mask.words), points, on_three_axes(spacing), float(reach))
-
-
-def on_three_axes(spacing: Sequence[float]) -> np.ndarray:
-    """Return a 2D or 3D spacing as the kernels take it."""
-    return np.array([1.0, *spacing][-3:], float)
 
 
 def runs_at(labels: Foreground, points: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tubule.findings.records import Finding, Kind
+from tubule.findings.finding import Finding, Kind
 from tubule.skeleton import Skeleton
 
 

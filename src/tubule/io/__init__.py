@@ -4,7 +4,7 @@ from tubule.geometry import Reorientation, axis_codes, onto_grid, to_lps, warn_i
 from tubule.geometry.numbering import match_labels
 from tubule.io.atomic import replacing
 from tubule.io.endings import ENDINGS, ending_of, output_ending, writable_ending
-from tubule.io.folders import case_name, list_cases, list_images, nothing_found, pair_cases
+from tubule.io.folders import case_name, label_maps, list_cases, list_images, nothing_found, pair_cases
 from tubule.io.images import read_grid, read_image
 from tubule.io.labels import read_labels
 from tubule.io.messages import blaming, mention
@@ -27,6 +27,7 @@ __all__ = [
     "ending_of",
     "file_names",
     "json_text",
+    "label_maps",
     "list_cases",
     "list_images",
     "match_labels",

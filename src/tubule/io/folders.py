@@ -88,6 +88,17 @@ def list_cases(folder: PathLike) -> dict[str, Path]:
     return case_files(Path(folder)) or case_folders(Path(folder))
 
 
+def label_maps(source: Path, *, structures: bool = False) -> dict[str, Path]:
+    """Return the label map at a path, or those in a folder, by case name. With `structures` a folder is one."""
+    if not source.exists():
+        raise InputError(f"{source} does not exist.")
+    if structures or not source.is_dir():
+        return {case_name(source): source}
+    if not (cases := list_cases(source)):
+        raise nothing_found(source, "label maps")
+    return cases
+
+
 def pair_cases(cases: Mapping[str, object], partners: Mapping[str, Path]) -> dict[str, Path]:
     """Return each case's partner: that of the same name, or else the same but for nnU-Net's `_0000`."""
     spare = {name.removesuffix("_0000"): path for name, path in partners.items() if name not in cases}

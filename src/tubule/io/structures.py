@@ -21,18 +21,14 @@ def merge_structures(
     such voxel, the overlap is refused with its count.
     """
     shape = parts[0].shape
-    runs, values = (
-        np.concatenate([part.runs for part in parts]),
-        np.concatenate([part.values for part in parts]),
-    )
+    runs = np.concatenate([part.runs for part in parts])
+    values = np.concatenate([part.values for part in parts])
     row_starts = (runs[:, 0].astype(np.int64) * shape[-2] + runs[:, 1]) * shape[-1]
     starts, stops = row_starts + runs[:, 2], row_starts + runs[:, 3]
     # Cut the runs wherever any begins or ends, so that two pieces are either equal or apart.
     cuts = np.unique(np.concatenate([starts, stops]))
-    first, counts = (
-        np.searchsorted(cuts, starts),
-        np.searchsorted(cuts, stops) - np.searchsorted(cuts, starts),
-    )
+    first = np.searchsorted(cuts, starts)
+    counts = np.searchsorted(cuts, stops) - np.searchsorted(cuts, starts)
     piece = np.arange(counts.sum()) + np.repeat(first - np.cumsum(counts) + counts, counts)
     values = np.repeat(values, counts)
     ranks = _ranks(values, names, priority)

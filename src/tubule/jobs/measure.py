@@ -10,11 +10,11 @@ import numpy as np
 from tubule import io
 from tubule.errors import InputError
 from tubule.execution.stages import Progress, silent
-from tubule.execution.workers import map_cases, split_failures, threads_per_case
+from tubule.execution.workers import Workers
 from tubule.exports import write_columns
 from tubule.geometry import describe, reorientation_between
 from tubule.io.atomic import PathLike
-from tubule.jobs.skeleton import label_maps, traced
+from tubule.jobs.skeleton import traced
 from tubule.measuring import Columns, Measurements, tabulate
 from tubule.report import Section, write_report
 from tubule.report.measurements import case_section, cohort_section
@@ -85,24 +85,20 @@ def measure_files(
     source, out, options = Path(source), Path(out), Tracing(**tracing)
     if out.is_file():
         raise InputError(f"{out} is a file, but the tables and the report need a folder.")
-    maps = label_maps(source, structures)
+    maps = io.label_maps(source, structures=structures)
     images = _images(maps, Path(image)) if image else {}
     reading = (reading or io.Reading()).near(source)
-    place = Path.absolute if scheduler else Path
-    cases = [
-        _Measurable(name, place(path), tuple(map(place, images.get(name, ()))), number < pictures)
+    workers = Workers(threads, scheduler, memory, progress)
+    cases = {
+        name: _Measurable(name, path, images.get(name, ()), number < pictures)
         for number, (name, path) in enumerate(maps.items())
-    ]
+    }
     files, report = {table: out / f"{table}.csv" for table in TABLES}, out / "report.html"
     inputs = [source, reading.names_file, *maps.values()]
     io.refuse_overwrite([*files.values(), report], [path for paths in images.values() for path in paths])
     with io.claiming([*files.values(), report], job="measure", inputs=inputs, overwrite=overwrite):
-        work = partial(_do_case, reading, options, threads_per_case(len(cases), threads, scheduler))
-        with progress("Measuring", len(cases)) as advance:
-            results = map_cases(
-                work, cases, threads=threads, scheduler=scheduler, memory=memory, advance=advance
-            )
-        done, errors = split_failures(maps, results)
+        work = partial(_do_case, reading, options, workers.threads_within(cases))
+        done, errors = workers.map("Measuring", work, cases)
         if not done:
             raise InputError("\n".join(errors.values()))
         tables = Measurements.of_cohort({name: measured for name, (measured, _) in done.items()})

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tubule import io
-from tubule.errors import InputError
+from tubule.errors import InputError, concerning
+from tubule.execution.memory import reserve
 from tubule.execution.stages import Progress, silent
-from tubule.execution.workers import map_cases, reserve, split_failures
+from tubule.execution.workers import Workers
 from tubule.io.atomic import PathLike
 from tubule.io.probabilities import find_probabilities, read_probabilities
-from tubule.jobs.skeleton import label_maps
 from tubule.refining import Atlas, refine
 from tubule.refining.changes import FORMAT
 from tubule.refining.storage import changes_path, write_changes
@@ -71,43 +71,33 @@ def refine_files(
         As in `tubule.jobs.skeleton.skeletonize_files`.
     """
     source, out, reading = Path(source), Path(out), reading or io.Reading()
-    maps, loaded = label_maps(source, structures=False), Atlas.load(atlas)
+    maps, loaded = io.label_maps(source), Atlas.load(atlas)
     to_file = bool(out.suffix) and not out.is_dir() and (io.ending_of(out) is not None or not source.is_dir())
     if to_file:
         io.writable_ending(out)
     if (out.is_file() and not to_file) or (to_file and len(maps) > 1):
         raise InputError(f"{out} names a file, but the cases in {source} need a folder.")
-    place = Path.absolute if scheduler else Path
     cases = {
         name: _Refinable(
-            place(path),
-            find_probabilities(place(path)) if probabilities else None,
-            place(out if to_file else out / (name + io.output_ending(path))),
+            path,
+            find_probabilities(path) if probabilities else None,
+            out if to_file else out / (name + io.output_ending(path)),
         )
         for name, path in maps.items()
     }
     outputs = [path for case in cases.values() for path in (case.target, changes_path(case.target))]
     inputs = [source, atlas, reading.names_file, *(path for case in cases.values() for path in case[:2])]
-    with (
-        io.claiming(outputs, job="refine", inputs=inputs, overwrite=overwrite),
-        progress("Refining", len(cases)) as advance,
-    ):
+    with io.claiming(outputs, job="refine", inputs=inputs, overwrite=overwrite):
         work = partial(_do_case, reading, loaded, bare)
-        results = map_cases(
-            work, cases.values(), threads=threads, scheduler=scheduler, memory=memory, advance=advance
-        )
-    done, errors = split_failures(cases, results)
+        done, errors = Workers(threads, scheduler, memory, progress).map("Refining", work, cases)
     return RefinedFiles({name: cases[name].target for name in done}, done, errors)
 
 
 def _do_case(reading: io.Reading, atlas: Atlas, bare: bool | None, case: _Refinable) -> dict[str, Any]:
     volume = reading.labels(case.labels)
     probabilities = read_probabilities(case.probabilities, like=volume) if case.probabilities else None
-    with reserve(_BYTES_PER_VOXEL * volume.foreground.count):
-        try:
-            refined = refine(volume, atlas, probabilities=probabilities, bare=bare, warn=False)
-        except InputError as error:
-            raise InputError(f"{case.labels}: {error}") from error
+    with reserve(_BYTES_PER_VOXEL * volume.foreground.count), concerning(case.labels):
+        refined = refine(volume, atlas, probabilities=probabilities, bare=bare, warn=False)
     if refined.message:
         logging.getLogger("tubule").warning(f"{case.labels}: {refined.message}")
     io.write_labels(case.target, refined.foreground, like=volume.grid, names=refined.names)

@@ -17,7 +17,7 @@ from tubule.jobs.plan.request import Request
 from tubule.jobs.predict import Predictions, predict
 from tubule.jobs.source import Source
 from tubule.jobs.train import CONFIGURATION, train_in_workspace
-from tubule.jobs.train.scoring import ALONE, REFINED, Scorer
+from tubule.jobs.train.scorer import ALONE, REFINED, Scorer
 from tubule.jobs.train.validation import learned_nothing
 from tubule.jobs.train.workspace import Workspace
 from tubule.metrics import Evaluation

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tubule import io
-from tubule.errors import InputError, check_choice
+from tubule.errors import InputError, check_choice, concerning
+from tubule.execution.memory import reserve
 from tubule.execution.stages import Progress, silent
-from tubule.execution.workers import map_cases, reserve, split_failures, threads_per_case
+from tubule.execution.workers import Workers
 from tubule.exports import FORMATS, format_of, write_route, write_skeleton
 from tubule.io.atomic import PathLike
 from tubule.skeleton import Skeleton
@@ -46,7 +47,7 @@ class SkeletonTotals:
         """Add a skeleton up."""
         classes = skeleton.class_totals()
         return cls(
-            unit="mm" if skeleton.grid.has_spacing else "pixels",
+            unit=skeleton.grid.unit,
             length=sum(total.length for total in classes.values()),
             branches=len(skeleton.branches()),
             tips=len(skeleton.tips),
@@ -110,7 +111,7 @@ def skeletonize_files(
     overwrite : bool
         Replace files that this job did not write. An input is never replaced.
     threads, scheduler, memory
-        As in `tubule.execution.workers.map_cases`.
+        As in `tubule.execution.workers.Workers`.
     **tracing
         The fields of `tubule.skeleton.tracing.Tracing`, such as `classes`, `prune` and `path`.
     """
@@ -118,27 +119,12 @@ def skeletonize_files(
     paths = [Path(outputs)] if isinstance(outputs, str | os.PathLike) else [Path(path) for path in outputs]
     cases = _find_cases(source, paths, [formats] if isinstance(formats, str) else formats, structures)
     reading = (reading or io.Reading()).near(source)
-    work = partial(_do_case, reading, options, threads_per_case(len(cases), threads, scheduler))
+    workers = Workers(threads, scheduler, memory, progress)
+    work = partial(_do_case, reading, options, workers.threads_within(cases))
     written = [path for case in cases.values() for path in case.outputs]
     inputs = [source, reading.names_file, *(case.source for case in cases.values())]
-    jobs = [_absolute(case) if scheduler else case for case in cases.values()]
-    with (
-        io.claiming(written, job="skeleton", inputs=inputs, overwrite=overwrite),
-        progress("Skeletonising", len(cases)) as advance,
-    ):
-        results = map_cases(work, jobs, threads=threads, scheduler=scheduler, memory=memory, advance=advance)
-    return SkeletonResult(*split_failures(cases, results))
-
-
-def label_maps(source: Path, structures: bool) -> dict[str, Path]:
-    """Return the label map at a path, or those in a folder, by case name."""
-    if not source.exists():
-        raise InputError(f"{source} does not exist.")
-    if structures or not source.is_dir():
-        return {io.case_name(source): source}
-    if not (cases := io.list_cases(source)):
-        raise io.nothing_found(source, "label maps")
-    return cases
+    with io.claiming(written, job="skeleton", inputs=inputs, overwrite=overwrite):
+        return SkeletonResult(*workers.map("Skeletonising", work, cases))
 
 
 @contextmanager
@@ -151,10 +137,8 @@ def traced(source: Path, reading: io.Reading, tracing: Tracing, threads: int) ->
         raise InputError(f"{error}{hint if source.is_dir() else ''}") from error
     io.warn_if_pixels([volume.grid])
     with reserve(_BYTES_PER_VOXEL * volume.foreground.count):
-        try:
+        with concerning(source):
             vessels = tracing.trace(volume, threads)
-        except InputError as error:
-            raise InputError(f"{source}: {error}") from error
         if volume.foreground.count and not vessels.volume.foreground.count:
             logging.getLogger("tubule").warning("%s has none of the chosen classes.", source)
         yield vessels
@@ -177,7 +161,7 @@ def _find_cases(
         raise InputError("give either one output folder, or files whose endings name their formats.")
     return {
         name: _SkeletonFiles(path, _targets(name, path, outputs, formats))
-        for name, path in label_maps(source, structures).items()
+        for name, path in io.label_maps(source, structures=structures).items()
     }
 
 
@@ -194,12 +178,6 @@ def _targets(name: str, source: Path, folders: Sequence[Path], formats: Sequence
     if len(set(endings.values())) < len(endings):
         raise InputError(f"the mask and the picture of {source} would both be {name}.png. Use two folders.")
     return {folder / (name + ending): kind for folder in folders for kind, ending in endings.items()}
-
-
-def _absolute(case: _SkeletonFiles) -> _SkeletonFiles:
-    return _SkeletonFiles(
-        case.source.absolute(), {path.absolute(): kind for path, kind in case.outputs.items()}
-    )
 
 
 def _do_case(reading: io.Reading, tracing: Tracing, threads: int, case: _SkeletonFiles) -> SkeletonTotals:

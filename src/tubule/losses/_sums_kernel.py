@@ -4,17 +4,9 @@ Each loop is short and free of calls, so that it runs in vector registers. Array
 voxels on the last axis. An empty one stands for a map that is not given.
 """
 
-from typing import Any, cast
-
-import numba
 import numpy as np
 
-from tubule._kernels.jit import kernel
-
-vectorised = cast(Any, numba.njit)(
-    fastmath={"reassoc", "contract"}, error_model="numpy", forceinline=True, _nrt=False
-)
-"""Compiles loops whose sums may be taken in any order. NaN and infinity keep their meaning."""
+from tubule._kernels.jit import kernel, vectorised
 
 _BLOCK = 1024
 _ZERO, _HALF, _ONE = np.array([0, 0.5, 1], np.float32)

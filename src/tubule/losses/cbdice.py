@@ -18,7 +18,7 @@ def cbdice_sums(
     A pair holds a skeleton of 0 and 1, and the distances to the background: infinite where there is none.
     """
     if suits_kernels(probabilities):
-        return _ByKernel.apply(probabilities, *predicted, *true)
+        return _WeightsByKernel.apply(probabilities, *predicted, *true)
     ours, theirs = (_Geometry.measure(*pair, probabilities.dtype) for pair in (predicted, true))
 
     def weighted(constants: Tensor, weights: Tensor = probabilities) -> Tensor:
@@ -52,7 +52,7 @@ class _Geometry(NamedTuple):
         return cls(depth, depth * measured, (scale + 1 - depth).mul_(measured).pow_(len(axes) - 1))
 
 
-class _ByKernel(torch.autograd.Function):
+class _WeightsByKernel(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *maps: Tensor) -> Tensor:
         ctx.save_for_backward(*maps)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from tubule import skeleton as skeletons
 from tubule.foreground import Foreground
-from tubule.losses import distance, morphology
+from tubule.losses import morphology, patch_distance
 from tubule.losses._mask_kernels import mark_ridge, mark_tube
 from tubule.skeleton.thinning import thin
 
@@ -83,7 +83,7 @@ def _skeletonize(
 
 
 distances = _operator(
-    "distances(Tensor seeds, Tensor wanted)", torch.float32, distance.by_torch, distance.by_kernel
+    "distances(Tensor seeds, Tensor wanted)", torch.float32, patch_distance.by_torch, patch_distance.by_kernel
 )
 ridge = _operator("ridge(Tensor mask, int? iterations)", torch.bool, _ridge, _ridge_by_kernel)
 tube = _operator(

@@ -71,7 +71,7 @@ def take_sums(
     if logits.shape[1] == 1:  # A sigmoid is the softmax beside a logit of 0.
         logits = torch.cat([torch.zeros_like(logits), logits], 1)
     weights = None if weights is None else weights.detach().to(working_type(logits))
-    function, logits = (_ByKernel, logits.float()) if suits_kernels(logits) else (_ByTorch, logits)
+    function, logits = (_SumsByKernel, logits.float()) if suits_kernels(logits) else (_ByTorch, logits)
     return Sums(*function.apply(logits, merged, target.labels, target.ignored, tube, weights, skeleton))
 
 
@@ -155,7 +155,7 @@ def _add_margin(gradient: Tensor, logits: Tensor, by_margin: Tensor) -> None:
     gradient[:, 1:].addcmul_(best, by_margin / best.sum(1, keepdim=True, dtype=by_margin.dtype))
 
 
-class _ByKernel(torch.autograd.Function):
+class _SumsByKernel(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits: Tensor, merged: bool, *maps: Any) -> tuple[Tensor | None, ...]:
         labels, ignored, tube, weights, skeleton = maps

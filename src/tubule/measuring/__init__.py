@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from tubule.measuring.tables import Columns, Measurements, tabulate
 from tubule.skeleton.tracing import Tracing
-from tubule.volume import Grid, Labels, Volume, as_foreground
+from tubule.volume import Labels, as_volume
 
 __all__ = ["Columns", "Measurements", "measure", "tabulate"]
 
@@ -41,10 +41,5 @@ def measure(
     >>> measure(vessel, spacing=(0.5, 0.5)).branches["equivalent_diameter"].round(2).tolist()
     [2.5]
     """
-    if not isinstance(labels, Volume):
-        foreground = as_foreground(labels)
-        labels = Volume(foreground, Grid.from_spacing(foreground.shape, spacing))
-    elif spacing is not None:
-        labels = Volume(labels.foreground, labels.grid.with_spacing(spacing), labels.names)
-    vessels = Tracing(**tracing).trace(labels, threads)
+    vessels = Tracing(**tracing).trace(as_volume(labels, spacing), threads)
     return tabulate(vessels, vessels.kept())

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tubule.foreground import Foreground
-from tubule.measuring._kernels.shares import share_out
+from tubule._kernels.shares import share_out
+from tubule.foreground import Foreground, on_three_axes
 from tubule.measuring.courses import Courses
 from tubule.measuring.profiles import Sections
 from tubule.skeleton import Skeleton
@@ -107,10 +107,8 @@ def angles_to_parents(
     np.fmax.at(last, sections.branch[apart], sections.distance[apart])
     radii = np.array([branch.mean_radius for branch in topology.branches])
     spans = np.where(np.isnan(first), courses.lengths, np.maximum(3 * radii, 4 * topology.voxel_size))
-    first, last = (
-        np.fmin(first, courses.lengths - spans).clip(0),
-        np.fmax(last, spans).clip(0, courses.lengths),
-    )
+    first = np.fmin(first, courses.lengths - spans).clip(0)
+    last = np.fmax(last, spans).clip(0, courses.lengths)
     children = np.flatnonzero(parents >= 0)
     arriving = courses.directions(
         parents[children], (last - spans)[parents[children]], last[parents[children]]
@@ -142,7 +140,7 @@ def _own_radii(skeleton: Skeleton) -> np.ndarray:
 def voxels_of_rows(labels: Foreground, skeleton: Skeleton) -> np.ndarray:
     """Return how many voxels belong to each row of a skeleton."""
     rows = np.flatnonzero(row_owners(skeleton) >= 0)
-    spacing = np.array([1.0, *skeleton.grid.spacing][-3:])
+    spacing = on_three_axes(skeleton.grid.spacing)
     seeds, radii = labels.locate(skeleton.voxels[rows]), _own_radii(skeleton)[rows]
     owners = share_out(labels.voxels, labels.labels, *labels.neighbours, spacing, seeds, radii)
     counts = np.zeros(len(skeleton.voxels))

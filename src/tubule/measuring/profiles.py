@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tubule.measuring._kernels.averages import average_along
+from tubule.measuring._average_kernel import average_along
 from tubule.measuring.courses import Courses
 from tubule.skeleton._kernels.sections import CLEAR, DIRECTIONS, END, JUNCTION, Cuts
 from tubule.skeleton.sections import Cutter

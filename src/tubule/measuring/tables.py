@@ -91,7 +91,7 @@ def _described(table: Columns, skeleton: Skeleton) -> Columns:
     names = np.array([skeleton.names.get(value, "") for value in values.tolist()], object)[of_row]
     columns = list(table.items())
     columns.insert(list(table).index("class") + 1, ("name", names))
-    unit = np.array(["mm" if skeleton.grid.has_spacing else "pixels"], object)
+    unit = np.array([skeleton.grid.unit], object)
     return dict(columns, unit=unit.repeat(len(names)))
 
 
@@ -179,7 +179,5 @@ def _classes(vessels: Vessels, skeleton: Skeleton, branches: Columns, voxel_volu
     table["junctions"] = count(skeleton.labels[topology.junctions])
     if not vessels.route:  # Specks count too, though no branch reaches them.
         table["volume"] = count(labels.values, labels.lengths) * voxel_volume
-        table["pieces"] = count(
-            labels.values[np.unique(labels.components(by_class=True)[1], return_index=True)[1]]
-        )
+        table["pieces"] = np.array(list(labels.piece_counts().values()), int)
     return table

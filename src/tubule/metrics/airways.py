@@ -9,8 +9,8 @@ from tubule._kernels.neighbours import STEPS
 from tubule.errors import InputError
 from tubule.findings import nearest
 from tubule.foreground import Foreground
+from tubule.metrics.betti import filled, largest_component
 from tubule.metrics.overlap import shared_by_classes
-from tubule.metrics.topology import filled, largest_component
 from tubule.tiles import Tiles
 
 _LEAST_SEGMENT = 5

@@ -16,8 +16,8 @@ from tubule.findings import KINDS, Finding, Kind, Walk
 from tubule.foreground import Foreground
 from tubule.geometry import Reorientation
 from tubule.geometry.resampling import to_index
-from tubule.metrics.inputs import as_pair
 from tubule.metrics.overlap import tally
+from tubule.metrics.scored_part import as_pair
 from tubule.metrics.specks import find_specks
 from tubule.skeleton import Skeleton, skeletonize
 from tubule.volume import Grid, Labels, Volume
@@ -108,12 +108,7 @@ class FaultFinder:
     """
 
     def __init__(
-        self,
-        truth: Volume,
-        own: Grid,
-        *,
-        min_length: float | None = None,
-        threads: int | None = None,
+        self, truth: Volume, own: Grid, *, min_length: float | None = None, threads: int | None = None
     ) -> None:
         self._least_speck = (min_length or 0) * _ROUNDING
         if min_length is None:

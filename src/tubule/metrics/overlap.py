@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tubule._kernels.overlap import intersect
 from tubule.foreground import Foreground
+from tubule.metrics._overlap_kernel import intersect
 
 
 def shared_count(first: Foreground, second: Foreground) -> int:

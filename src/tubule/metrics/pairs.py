@@ -8,10 +8,10 @@ import numpy as np
 from tubule._kernels.lazy import lazy
 from tubule.foreground import Foreground
 from tubule.metrics.airways import AirwayTree
+from tubule.metrics.betti import betti_numbers
 from tubule.metrics.labelling import BranchLabels
 from tubule.metrics.overlap import shared_count
 from tubule.metrics.surfaces import SurfaceDistances
-from tubule.metrics.topology import betti_numbers
 from tubule.skeleton.thinning import Method, thin_to_points
 from tubule.tiles import Tiles
 
@@ -101,10 +101,8 @@ class Pair:
         centreline = self._tree_centreline() if self.rules.cldice_on_tree else self.truth.skeleton
         if self.rules.cldice_on_tree and not len(centreline):
             return np.nan
-        precision, recall = (
-            self.truth.share_of(self.prediction.skeleton),
-            self.prediction.share_of(centreline),
-        )
+        precision = self.truth.share_of(self.prediction.skeleton)
+        recall = self.prediction.share_of(centreline)
         return 2 * precision * recall / (precision + recall) if precision + recall else 0.0
 
     def _tree_centreline(self) -> np.ndarray:

@@ -100,10 +100,8 @@ def compare(methods: Summaries, pairs: Iterable[tuple[str, str]], metrics: Itera
             own, other = (
                 [methods[one][case][metric] for case in methods[method]] for one in (method, against)
             )
-            estimate, p = (
-                paired_difference(own, other, limits=METRICS[metric].limits),
-                paired_test(own, other),
-            )
+            estimate = paired_difference(own, other, limits=METRICS[metric].limits)
+            p = paired_test(own, other)
             differences.append(
                 {"method": method, "against": against, "metric": metric, **estimate, "p": p, "p_holm": p}
             )

@@ -14,11 +14,11 @@ from tubule.execution.threads import map_threads, thread_count
 from tubule.foreground import Foreground
 from tubule.geometry import PICTURE, Reorientation
 from tubule.metrics.airways import AirwayTree
+from tubule.metrics.betti import largest_component as keep_largest
 from tubule.metrics.catalogue import METRICS
-from tubule.metrics.inputs import Box, ScoredPart, as_pair, check_same_shape
 from tubule.metrics.pairs import Mask, Pair, Rules
 from tubule.metrics.protocols import Protocol, choose_protocol
-from tubule.metrics.topology import largest_component as keep_largest
+from tubule.metrics.scored_part import Box, ScoredPart, as_pair, check_same_shape
 from tubule.selection import Choice
 from tubule.volume import Grid, Labels, Volume, as_foreground
 

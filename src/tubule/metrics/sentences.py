@@ -10,8 +10,6 @@ from tubule.metrics.ranking import Difference
 from tubule.metrics.statistics import LEVEL
 from tubule.wording import counted, some_of
 
-_SETTINGS = {"ignore": "The value to ignore was", "names": "Class names were"}
-
 
 def answer(evaluation: Evaluation) -> str:
     """Say who ranks first and how surely, or how the delivered method differs from the others."""
@@ -97,14 +95,24 @@ def found(cohort: Cohort) -> str:
 
 def cautions(evaluation: Evaluation) -> list[str]:
     """Say what shaped the scores without being asked for, and name the cases that are not what they seem."""
+    return [*found_settings(evaluation), *warnings(evaluation)]
+
+
+def warnings(evaluation: Evaluation) -> list[str]:
+    """Return those cautions that bear on the figures."""
     return [*_scope(evaluation), *_cases(evaluation)]
+
+
+def found_settings(evaluation: Evaluation) -> list[str]:
+    """Say where the class names came from, if they were not given."""
+    file = evaluation.scope.found.get("names")
+    return [f"Class names were taken from {file}."] if file else []
 
 
 def _scope(evaluation: Evaluation) -> Iterator[str]:
     scope = evaluation.scope
-    for setting, file in scope.found.items():
-        value = f" It is {scope.ignore}; --ignore 0 scores every voxel." if setting == "ignore" else ""
-        yield f"{_SETTINGS[setting]} taken from {file}.{value}"
+    if file := scope.found.get("ignore"):
+        yield f"The value to ignore was taken from {file}. It is {scope.ignore}; --ignore 0 scores every voxel."
     for method, count in scope.folds.items():
         folds = f"{count} folds are pooled" if count > 1 else "one fold are scored"
         yield f"The validation cases of {folds}{_whose(evaluation, method)}."

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tubule._kernels.overlap import intersect
 from tubule.findings import Finding
-from tubule.findings.lookup import on_three_axes, runs_at
-from tubule.foreground import Foreground
+from tubule.findings.lookup import runs_at
+from tubule.foreground import Foreground, on_three_axes
+from tubule.metrics._overlap_kernel import intersect
 from tubule.volume import Grid
 
 

@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 
 from tubule._kernels.nearest import nearest_in_patterns
-from tubule.findings.lookup import nearest, on_three_axes
+from tubule.findings.lookup import nearest
+from tubule.foreground import on_three_axes
 from tubule.metrics.elements import element_sizes, find_elements
 from tubule.tiles import Tiles
 

@@ -13,10 +13,10 @@ from tubule.refining.atlas import Atlas
 from tubule.refining.caution import MisfitError, cautiously, check_fit
 from tubule.refining.changes import Account, Refined
 from tubule.refining.gaps import bridged
-from tubule.refining.learning import as_volume, is_flooded
+from tubule.refining.learning import is_flooded
 from tubule.refining.refiner import Refiner
 from tubule.refining.steps import Steps
-from tubule.volume import Labels, Volume
+from tubule.volume import Labels, Volume, as_volume
 
 _WHOLE = "a whole case of the atlas's anatomy"
 
@@ -87,10 +87,8 @@ def _account(refiner: Refiner, atlas: Atlas) -> Account:
             outlined, labels, refiner.unprompted(outlined), anatomy, math.prod(draft.grid.spacing)
         )
         if careful is not None:
-            labels, steps = (
-                bridged(careful, draft, anatomy, steps.bridge),
-                replace(steps, rename=Steps.rename),
-            )
+            labels = bridged(careful, draft, anatomy, steps.bridge)
+            steps = replace(steps, rename=Steps.rename)
     return Account(draft, labels, outlined, refiner.chances(outlined, steps), redrawn)
 
 

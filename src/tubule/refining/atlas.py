@@ -12,7 +12,6 @@ from tubule.probabilities import Probabilities
 from tubule.refining.draft import Draft
 from tubule.refining.knowledge import Anatomy
 from tubule.refining.learning import (
-    as_volume,
     checked,
     class_values,
     foreground_volume,
@@ -26,7 +25,7 @@ from tubule.refining.namer import Namer
 from tubule.refining.refiner import Refiner
 from tubule.refining.steps import Steps
 from tubule.sides import side_pairs
-from tubule.volume import Labels, Volume
+from tubule.volume import Labels, Volume, as_volume
 
 
 class ClassFacts(NamedTuple):

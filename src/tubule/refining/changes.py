@@ -74,7 +74,7 @@ class Refined(Volume):
     def to_json(self) -> dict[str, Any]:
         """Return all but the voxels, as a case's entry in changes.json."""
         return {
-            "unit": "mm" if self.grid.has_spacing else "pixels",
+            "unit": self.grid.unit,
             "message": self.message,
             "confidence": self.confidence,
             "changes": list(map(asdict, self.changes)),

@@ -2,14 +2,13 @@
 
 import numpy as np
 
+from tubule._kernels.graphs import spanning_forest
 from tubule.findings import classes_at
-from tubule.findings.lookup import on_three_axes
-from tubule.foreground import Foreground
+from tubule.foreground import Foreground, on_three_axes
 from tubule.refining._kernels.fronts import meeting_fronts
 from tubule.refining.draft import Draft
 from tubule.refining.knowledge import Anatomy
 from tubule.refining.pieces import Pieces
-from tubule.skeleton._kernels.graphs import spanning_forest
 
 _MOST_VOXELS, _MOST_RADII = 8, 5
 """A bridge's length times its nats may be as many voxels, or usual radii if that is more. At 37% a mm costs one."""
@@ -26,10 +25,8 @@ def bridged(labels: Foreground, draft: Draft, anatomy: Anatomy, least: float | N
     rows = np.flatnonzero(probabilities.background <= 255 * (1 - least))
     rows = rows[classes_at(draft.organs, probabilities.support.voxels[rows]) == 0]
     space = Foreground.from_voxels(probabilities.support.voxels[rows], 1, labels.shape)
-    chances, sources = (
-        1 - probabilities.background[rows] / 255,
-        np.append(pieces.of_voxel, -1)[labels.locate(space.voxels)],
-    )
+    chances = 1 - probabilities.background[rows] / 255
+    sources = np.append(pieces.of_voxel, -1)[labels.locate(space.voxels)]
     spacing, tolls = on_three_axes(draft.grid.spacing), -np.log(chances.clip(max=_SUREST))
     voxel = np.prod(spacing) ** (1 / labels.ndim)
     limit = max(_MOST_VOXELS * voxel, _MOST_RADII * np.exp(np.median(anatomy.log_radii[1:])))
@@ -44,10 +41,8 @@ def bridged(labels: Foreground, draft: Draft, anatomy: Anatomy, least: float | N
     apart = (trees[one] != trees[other]) | (anatomy.pieces[0, pieces.classes[one]] == 1)
     allowed = (pieces.classes[one] == pieces.classes[other]) & apart & (totals <= limit)
     meetings = meetings[allowed][np.argsort(totals[allowed], kind="stable")]
-    ends, added = (
-        meetings[spanning_forest(reached[meetings], pieces.count)].ravel(),
-        np.zeros(space.count, bool),
-    )
+    ends = meetings[spanning_forest(reached[meetings], pieces.count)].ravel()
+    added = np.zeros(space.count, bool)
     while len(ends := ends[sources[ends] < 0]):
         added[ends], ends = True, ways[ends]
 

@@ -17,11 +17,11 @@ from tubule.refining.draft import Draft
 from tubule.refining.knowledge import CaseAnatomy
 from tubule.refining.solids import solid_classes
 from tubule.refining.variants import LabelledTree
-from tubule.volume import Grid, Labels, Volume, as_foreground
+from tubule.volume import Labels, Volume, as_volume
 
 MOST_CLASSES = 255
 _CASES_FOR_SOLIDS = 5
-_FLOODED = 20
+FLOODED = 20
 """A prediction with this many times the largest case's foreground is noise, and would take long to trace."""
 _REAL = 1 / 3
 """A node with this share of true vessel is a vessel that was drawn too wide, and no false one."""
@@ -33,14 +33,6 @@ class PredictedCase(NamedTuple):
     truth: Volume
     labels: Volume
     probabilities: Probabilities | None
-
-
-def as_volume(labels: Labels) -> Volume:
-    """Return a volume as it is, and an array on a grid of pixels."""
-    if isinstance(labels, Volume):
-        return labels
-    foreground = as_foreground(labels)
-    return Volume(foreground, Grid.from_spacing(foreground.shape))
 
 
 def checked(truths: list[Volume]) -> list[Volume]:
@@ -115,7 +107,7 @@ def foreground_volume(volume: Volume) -> float:
 def is_flooded(volume: Volume, probabilities: Probabilities | None, largest: float) -> bool:
     """Tell whether a prediction has far more foreground than the `largest` case, in mm³."""
     likely = np.count_nonzero(probabilities.background < 128) if probabilities else 0
-    return max(foreground_volume(volume), int(likely) * math.prod(volume.spacing)) > _FLOODED * largest
+    return max(foreground_volume(volume), int(likely) * math.prod(volume.spacing)) > FLOODED * largest
 
 
 def true_examples(

@@ -53,11 +53,9 @@ def _rename_stretches(
     np.add.at(totals, here, np.tile(factors[hanging], 2)[:, None] * prices[own[there]])
     np.add.at(beside, (here, own[there]), 1)
 
-    counts, sums, rows = (
-        np.bincount(own, minlength=width),
-        np.bincount(own, lengths, width),
-        np.arange(len(own)),
-    )
+    counts = np.bincount(own, minlength=width)
+    sums = np.bincount(own, lengths, width)
+    rows = np.arange(len(own))
     before = _surprise(anatomy, counts, sums)
     joining = _surprise(anatomy, counts + 1 - beside, sums + lengths[:, None]) - before
     leaving = (_surprise(anatomy, counts - 1, sums - lengths[:, None]) - before)[rows, own]

@@ -26,6 +26,7 @@ class Refiner:
     def __init__(self, draft: Draft, anatomy: Anatomy, namer: Namer) -> None:
         self.draft, self.anatomy, self.namer = draft, anatomy, namer
         self._guesses: dict[Outlined, np.ndarray] = {}
+        self._costs: tuple[object, np.ndarray] | None = None
         self._named: tuple[Steps, Foreground] | None = None
 
     def guesses(self, outlined: Outlined) -> np.ndarray:
@@ -45,6 +46,12 @@ class Refiner:
 
     def costs(self, outlined: Outlined, steps: Steps) -> np.ndarray:
         """Return the (N, C) nats of each name for each node, by the namer and the input together."""
+        key = outlined, steps.rename, steps.prune
+        if self._costs is None or self._costs[0] != key:
+            self._costs = key, self._weighed(outlined, steps)
+        return self._costs[1]
+
+    def _weighed(self, outlined: Outlined, steps: Steps) -> np.ndarray:
         costs = -np.log(self.guesses(outlined) + _NAMER_FLOOR)
         if not self.draft.bare:
             own = -np.log(outlined.beliefs[:, 1:] + _BELIEF_FLOOR)

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tubule._kernels.lazy import lazy
-from tubule.findings.lookup import on_three_axes
-from tubule.foreground import Foreground
+from tubule._kernels.shares import share_out
+from tubule.foreground import Foreground, on_three_axes
 from tubule.refining._kernels.forests import first_of_stretch, peel, sum_both_ways
-from tubule.refining._kernels.fronts import nearest_walls
 from tubule.skeleton import skeletonize
 from tubule.volume import Grid
 
@@ -122,7 +121,10 @@ class Territories:
         radii = np.maximum(skeleton.radii, min(grid.spacing) / 2).astype(float)
         tree, rows = Tree.spanning(in_world(skeleton.voxels, grid), radii, skeleton.edges)
         seeds = mask.locate(skeleton.voxels[rows])
-        owners = nearest_walls(mask.voxels, *mask.neighbours, on_three_axes(grid.spacing), seeds, tree.radii)
+        one_class = np.ones(mask.count, np.int64)
+        owners = share_out(
+            mask.voxels, one_class, *mask.neighbours, on_three_axes(grid.spacing), seeds, tree.radii
+        )
         return cls(tree, owners)
 
     @lazy

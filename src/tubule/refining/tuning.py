@@ -7,9 +7,12 @@ from functools import cache
 import numpy as np
 
 from tubule.foreground import Foreground
-from tubule.metrics import evaluate
+from tubule.geometry import match_labels
+from tubule.metrics import choose_protocol
+from tubule.metrics.scoring import CaseScorer
 from tubule.refining.refiner import Refiner
 from tubule.refining.steps import Steps
+from tubule.volume import as_volume
 
 _CHOICES = {
     "outline": (None, 0.35, 0.5, 0.7, 0.85),
@@ -27,6 +30,7 @@ _MARGIN = 0.002
 _SOUND = 0.5
 """Below this clDice the probabilities are noise, and voxels drawn from them would be invented."""
 _CLDICE, _BETTI = 0.5, 0.03
+_PROTOCOL = choose_protocol(metrics=("dice", "cldice", "betti0_error"))
 
 
 def choose_steps(refiners: Sequence[Refiner], truths: Sequence[Foreground]) -> Steps:
@@ -37,15 +41,15 @@ def choose_steps(refiners: Sequence[Refiner], truths: Sequence[Foreground]) -> S
     if not refiners:
         return _without(Steps(), *Steps().kept)
 
+    volumes = [as_volume(truth) for truth in truths]
+    scorers = [CaseScorer(truth, _PROTOCOL, {}) for truth in volumes]
+
     @cache
     def means(steps: Steps) -> np.ndarray:
         rows = []
-        for refiner, truth in zip(refiners, truths, strict=True):
-            labels = refiner.draft.restored(refiner.refined(steps))
-            found = evaluate(
-                truth, labels, metrics=("dice", "cldice", "betti0_error"), threads=1, warn=False
-            ).summary
-            rows.append([found["dice"], found["cldice"], found["betti0_error"]])
+        for refiner, truth, scorer in zip(refiners, volumes, scorers, strict=True):
+            labels = match_labels(as_volume(refiner.draft.restored(refiner.refined(steps))), truth)
+            rows.append(list(scorer.score(labels.foreground, 1).summary.values()))
         return np.nan_to_num(rows).mean(axis=0)
 
     def score(steps: Steps) -> float:

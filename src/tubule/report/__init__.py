@@ -5,8 +5,8 @@ not imported here, so that planning loads no metric and no skeleton.
 """
 
 from tubule.report.blocks import Block, Cell, Facts, Figure, Gallery, Section, Table, Text, Viewer
-from tubule.report.page import write_report
 from tubule.report.plan import plan_section, plan_tables, save_box_counts
+from tubule.report.rendering import write_report
 from tubule.report.training import record_section, training_section
 
 __all__ = [

@@ -8,7 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from tubule.ablation.tables import entry_title, findings, heading, scale, score_text, tables, verdict_text
+from tubule.ablation.text_tables import (
+    entry_title,
+    findings,
+    heading,
+    scale,
+    score_text,
+    tables,
+    verdict_text,
+)
 from tubule.report.answer import WORST, differences_plot
 from tubule.report.blocks import Block, Gallery, Interval, Intervals, Section, Table, Text
 from tubule.report.figures import line_chart

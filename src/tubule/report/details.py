@@ -52,10 +52,8 @@ def _medians(cells: Cells) -> Iterator[Table]:
         return
 
     def cell(estimate: Mapping, metric: str) -> str:
-        median, quartiles = (
-            evaluation.text(estimate["median"], metric),
-            cells.span(estimate, ("q1", "q3"), metric),
-        )
+        median = evaluation.text(estimate["median"], metric)
+        quartiles = cells.span(estimate, ("q1", "q3"), metric)
         return f"{median} ({quartiles})" if quartiles else median
 
     rows = [

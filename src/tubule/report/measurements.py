@@ -87,10 +87,7 @@ def cohort_section(tables: Measurements, cases: int, drawn: int, errors: Mapping
 
 def _table(title: str, table: Columns, file: str, flat: bool) -> list[Block]:
     unit = " or ".join(sorted(set(table["unit"])))
-    words = {
-        "volume": "Area" if flat else "Volume",
-        "diameter": "width" if flat else "diameter",
-    }
+    words = {"volume": "Area" if flat else "Volume", "diameter": "width" if flat else "diameter"}
     keys = [key for key in _TITLES if key in table]
     columns = [_cells(key, table) for key in keys]
     header = [_TITLES[key].format(**words) for key in keys]

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.linalg import solveh_banded
 from scipy.sparse import csgraph
 
+from tubule._kernels.graphs import cut_into_chains, walk_from
 from tubule._kernels.lazy import lazy
-from tubule.skeleton._kernels.graphs import cut_into_chains, walk_from
 from tubule.skeleton._kernels.sections import CLEAR
 from tubule.skeleton.connections import Connections
 from tubule.skeleton.sections import Cutter, unit
@@ -37,6 +37,9 @@ _DOUBT = 0.1
 _STRAIGHT = np.cos(np.radians(35))
 """A junction's two thickest arms are one vessel, and smoothed as one, if they turn by less than this."""
 
+_CLEAR_RADII, _CLEAR_VOXELS = 1.5, 2
+"""An arm shows its own size and course only this far from its junction."""
+
 THIN = 0.75
 """An arm with less than this share of its junction's radius starts inside another vessel."""
 
@@ -47,6 +50,7 @@ _PINNED = 1e6
 """Weight of a row that must stay where it is."""
 
 _FAR = 1e30
+"""Stands for infinity, which would give NaN where it has no weight."""
 
 
 class Arms(NamedTuple):
@@ -84,8 +88,7 @@ class Centreline:
         at_junction = graph.degrees[rows[ends]] > 2
         ends, far_ends = ends[at_junction], far_ends[at_junction]
         way, junction = np.sign(far_ends - ends), rows[ends]
-        # An arm shows its own size and course only outside the junction.
-        reach = 1.5 * graph.radii[junction] + 2 * max(self.cutter.grid.spacing)
+        reach = _CLEAR_RADII * graph.radii[junction] + _CLEAR_VOXELS * max(self.cutter.grid.spacing)
         outside = np.searchsorted(walked, walked[ends] + way * reach)
         outside = rows[outside.clip(np.minimum(ends + way, far_ends), np.maximum(ends + way, far_ends))]
         order = np.lexsort([-graph.radii[outside], junction])
@@ -126,10 +129,8 @@ class Centreline:
         goals = targets @ np.linalg.inv(self.cutter.basis)
         fitted = goals.copy()
         for axis in range(3 - self.cutter.lumen.ndim, 3):
-            stiffness, both = (
-                inner * np.minimum(reaches[:, axis], _MOST_STEPS * shares) ** 4 / shares,
-                back + on,
-            )
+            stiffness = inner * np.minimum(reaches[:, axis], _MOST_STEPS * shares) ** 4 / shares
+            both = back + on
             bands = np.array(
                 [
                     np.roll(stiffness * on**2, 1) + stiffness * both**2 + np.roll(stiffness * back**2, -1),

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
+from tubule._kernels.graphs import cut_into_chains
 from tubule._kernels.lazy import lazy
-from tubule.skeleton._kernels.graphs import cut_into_chains
 
 
 @dataclass(frozen=True, eq=False)

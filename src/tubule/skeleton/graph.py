@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tubule._kernels.graphs import spanning_forest
 from tubule._kernels.lazy import lazy
 from tubule.errors import InputError
 from tubule.foreground import Foreground, as_points
-from tubule.skeleton._kernels.graphs import spanning_forest
 from tubule.skeleton.traced import distinct_edges, edges_among
 from tubule.volume import Grid
 
@@ -191,7 +191,7 @@ class Skeleton:
         strangers = cutter.classes[self.topology.rows] != cutter.lumen.values[run]
         row = int(np.where(strangers, 3 * distances + max(spacing), distances).argmin())
         if gaps[run] > max(_NEAR * max(spacing), self.radii[row]):
-            unit = "mm" if self.grid.has_spacing else "pixels"
+            unit = self.grid.unit
             position = self.grid.to_world(closest[run]).round(1).tolist()
             raise InputError(
                 f"{np.asarray(point).tolist()}, read as {'RAS mm' if ras else 'an array index'}, lies "

@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
+from tubule._kernels.graphs import cut_into_chains, spanning_forest
 from tubule.execution.threads import map_threads, thread_count
 from tubule.foreground import Foreground
-from tubule.skeleton._kernels.branches import longest_chains, reach_bare_pieces, trace_branches
+from tubule.skeleton._kernels.branching import longest_chains, reach_bare_pieces, trace_branches
 from tubule.skeleton._kernels.centring import centre_chains
 from tubule.skeleton._kernels.contacts import NECK
-from tubule.skeleton._kernels.graphs import cut_into_chains, spanning_forest
 from tubule.skeleton._kernels.loops import CLOSES_LOOP, classify_edges, close_loops, widest_crossings
 from tubule.skeleton._kernels.owners import inherit_owners
 from tubule.skeleton._kernels.paths import list_edges

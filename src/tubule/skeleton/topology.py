@@ -18,6 +18,9 @@ _NARROWING = 0.8
 _TRUNK = 1.5
 """A branch between junctions outdoes an end branch as the root if it is this many times thicker."""
 
+_STUB_ROWS = 2
+"""A class that holds no more rows than this at a junction only reaches into the chain."""
+
 
 @dataclass(frozen=True, eq=False)
 class Branch:
@@ -177,9 +180,12 @@ class Topology(Connections):
             labels = self.labels[rows].astype(np.int64)
             for inward, classes in ((rows, labels), (rows[::-1], labels[::-1])):
                 if self.degrees[inward[0]] > 2 and (change := int((classes != classes[0]).argmax())):
-                    radius, beyond = self.radii[inward[0]], self.radii[inward[change : change + 3]].min()
+                    radius, beyond = (
+                        self.radii[inward[0]],
+                        self.radii[inward[change : change + _STUB_ROWS + 1]].min(),
+                    )
                     near = self._from_first(inward)[change] < 2 * radius + self.voxel_size
-                    if change <= 2 or (near and beyond < _NARROWING * radius):
+                    if change <= _STUB_ROWS or (near and beyond < _NARROWING * radius):
                         classes[:change] = classes[change]
             steps.append(labels[1:])
         if not steps:

@@ -48,11 +48,9 @@ class DrawnCases:
             return self._dataset.load_case(case)
         value = np.random.choice(list(self._cases), p=self._odds / self._odds.sum())
         image, *labels, properties = self._dataset.load_case(_one_of(self._cases[value]))
-        place, shape, patch = (
-            _one_of(properties["class_locations"][value])[-3:],
-            np.array(image.shape[1:]),
-            self._patch,
-        )
+        place = _one_of(properties["class_locations"][value])[-3:]
+        shape = np.array(image.shape[1:])
+        patch = self._patch
         if np.random.random() < _ON_A_CLASS:
             place = place + np.round(patch * np.random.uniform(-_OFF_CENTRE, _OFF_CENTRE, 3))
         else:

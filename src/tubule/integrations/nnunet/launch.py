@@ -37,10 +37,8 @@ def make_trainer(project: Project, name: str, fold: Fold, device: torch.device) 
     """Build the trainer, at its last checkpoint if it has one. The project's variables must be set."""
     begun = project.fold(name, fold).begun
     # By name, nnU-Net would first import all of its own trainers, and torchvision with them.
-    plans, description = (
-        project.plans() | {"continue_training": begun},
-        read_json(project.folder / "dataset.json"),
-    )
+    plans = project.plans() | {"continue_training": begun}
+    description = read_json(project.folder / "dataset.json")
     trainer = TubuleTrainer(plans, name, fold, description, device)
     maybe_load_checkpoint(trainer, begun, validation_only=False)
     return trainer

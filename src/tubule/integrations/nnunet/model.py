@@ -176,12 +176,7 @@ class Model:
         normalised = preprocessing.normalised(image, self._configuration, self._intensities)
         with self._one_at_a_time:
             return inference.segment(
-                normalised,
-                self._network,
-                resampling,
-                coarse=coarse,
-                device=self._device,
-                **vars(effort),
+                normalised, self._network, resampling, coarse=coarse, device=self._device, **vars(effort)
             )
 
     @cached_property
@@ -258,10 +253,8 @@ class Model:
         return list(self._plans["original_median_spacing_after_transp"][-len(turn.axes) :])
 
     def _misfit(self, image: np.ndarray, spacing: list[float], turn: Reorientation) -> str | None:
-        usual, first = (
-            self._plans["original_median_spacing_after_transp"],
-            3 - len(self._configuration["spacing"]),
-        )
+        usual = self._plans["original_median_spacing_after_transp"]
+        first = 3 - len(self._configuration["spacing"])
         in_file_order = [axis + 3 - len(turn.axes) for axis in turn.inverse.axes]
         resampled = [axis for axis in in_file_order if axis >= first]
         misfits = [fit.spacing_misfit(*(np.take(sizes, resampled).tolist() for sizes in (spacing, usual)))]

@@ -37,10 +37,8 @@ class Muon(torch.optim.Optimizer):
                     "exp_avg_sq": torch.zeros_like(weight),
                 }
             count = float(state["step"].add_(1))
-            rate, mean = (
-                group["lr"] * min(1, count / _WARM_UP),
-                state["exp_avg"].lerp_(weight.grad, 1 - _MOMENTUM),
-            )
+            rate = group["lr"] * min(1, count / _WARM_UP)
+            mean = state["exp_avg"].lerp_(weight.grad, 1 - _MOMENTUM)
             if weight.ndim > 2 and weight.shape[1] > 4 and weight.shape[2:].numel() > 1:
                 update = self._orthogonal(weight.grad.lerp(mean, _MOMENTUM).flatten(1)).view(weight.shape)
                 weight.mul_(1 - rate * _MATRIX_RATE * _MATRIX_DECAY).sub_(update, alpha=rate * _MATRIX_RATE)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tubule.foreground import Foreground
-from tubule.integrations.nnunet.validation import class_means, class_scores
+from tubule.integrations.nnunet.summary import class_means, class_scores
 
 
 @dataclass(frozen=True)

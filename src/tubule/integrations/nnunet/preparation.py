@@ -5,8 +5,9 @@ Its own drivers start processes that each import torch, and begin again from not
 
 import io
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,11 +22,11 @@ from nnunetv2.experiment_planning.experiment_planners.default_experiment_planner
 from nnunetv2.imageio.reader_writer_registry import recursive_find_reader_writer_by_name
 from nnunetv2.utilities.plans_handling.plans_handler import ConfigurationManager, PlansManager
 
-from tubule.errors import InputError
-from tubule.execution.workers import Failure, map_cases, reserve
+from tubule.execution.memory import reserve
+from tubule.execution.workers import Workers
 from tubule.integrations.nnunet.fit import pooled_quantiles
 from tubule.integrations.nnunet.project import Project, environment
-from tubule.integrations.nnunet.resampling import keep_whole
+from tubule.integrations.nnunet.thin_vessels import keep_whole
 from tubule.io import read_image, read_json, write_json
 
 _INTENSITY_SAMPLES = 2_000_000
@@ -52,8 +53,8 @@ def plan(raw: Path, project: Project, threads: int | None) -> None:
         with reserve(_bytes_needed(images, _FINGERPRINT_BYTES)):
             return DatasetFingerprintExtractor.analyze_case(images, labels, reader, samples)
 
-    results = _within_memory(analyse, description["dataset"], threads)
-    shapes, spacings, intensities, _, kept = zip(*results, strict=True)
+    results = _within_memory(Workers(threads)).map_all("Fingerprinting", analyse, description["dataset"])
+    shapes, spacings, intensities, _, kept = zip(*results.values(), strict=True)
     channels = (np.concatenate(channel) for channel in zip(*intensities, strict=True))
     statistics = dict(enumerate(map(_statistics, channels)))
     for channel, kind in enumerate(description["channel_names"].values()):
@@ -88,9 +89,7 @@ class _KeepingWhole(ConfigurationManager):
         return resampled
 
 
-def preprocess(
-    raw: Path, project: Project, name: str, threads: int | None, advance: Callable[[], None]
-) -> dict[str, list[int]]:
+def preprocess(raw: Path, project: Project, name: str, workers: Workers) -> dict[str, list[int]]:
     """Preprocess the cases that a configuration still lacks. Returns for each the classes that it broke."""
     description, plans = read_json(raw / "dataset.json"), PlansManager(project.plans())
     configuration = plans.get_configuration(name)
@@ -117,22 +116,11 @@ def preprocess(
                 path.replace(folder / path.name)  # The properties come last, and mark the case as done.
         return own.broken
 
-    cases = list(description["dataset"])
-    return dict(zip(cases, _within_memory(convert, cases, threads, advance), strict=True))
+    return _within_memory(workers).map_all("Preprocessing", convert, description["dataset"])
 
 
-def _within_memory(
-    work: Callable[[str], Any],
-    cases: Iterable[str],
-    threads: int | None,
-    advance: Callable[[], None] | None = None,
-) -> list[Any]:
-    """Do as many cases at once as fit into memory. One that does not fit runs alone."""
-    memory = min(psutil.virtual_memory().available / 2e9, _MOST_MEMORY)
-    results = map_cases(work, cases, threads=threads, memory=memory, advance=advance)
-    if failure := next((result for result in results if isinstance(result, Failure)), None):
-        raise InputError(failure.message)
-    return results
+def _within_memory(workers: Workers) -> Workers:
+    return replace(workers, memory=min(psutil.virtual_memory().available / 2e9, _MOST_MEMORY))
 
 
 def _bytes_needed(images: Sequence[str], per_voxel: int, spacing: Sequence[float] | None = None) -> float:

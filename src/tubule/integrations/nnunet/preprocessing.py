@@ -87,10 +87,8 @@ def _orders(configuration: dict[str, Any], what: str) -> tuple[int, int]:
 
 
 def _thick_axis(old: Sequence[float], new: Sequence[float], options: dict[str, Any]) -> int | None:
-    forced, limit = (
-        options.get("force_separate_z"),
-        options.get("separate_z_anisotropy_threshold", _ANISOTROPY),
-    )
+    forced = options.get("force_separate_z")
+    limit = options.get("separate_z_anisotropy_threshold", _ANISOTROPY)
     for spacing in (old, new):
         if forced or (forced is None and max(spacing) / min(spacing) > limit):
             thickest = [axis for axis, size in enumerate(spacing) if size == max(spacing)]

@@ -22,7 +22,7 @@ from tubule.jobs.ablate.script import write_script
 from tubule.jobs.ablate.work import PRELOADED, do_job
 from tubule.jobs.plan.request import Request
 from tubule.jobs.source import Source
-from tubule.jobs.train.scoring import scoring_options
+from tubule.jobs.train.scorer import scoring_options
 from tubule.jobs.train.workspace import Workspace
 from tubule.wording import sides
 

@@ -9,7 +9,7 @@ import numpy as np
 from filelock import FileLock
 
 from tubule.ablation import Arm
-from tubule.ablation.tables import TextTable
+from tubule.ablation.text_tables import TextTable
 from tubule.errors import InputError
 from tubule.execution.isolation import call_isolated
 from tubule.execution.stages import duration

@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from tubule.ablation import documents
 from tubule.ablation.comparison import Result, Training, compare
-from tubule.ablation.tables import TextTable
+from tubule.ablation.text_tables import TextTable
 from tubule.errors import InputError
 from tubule.integrations.nnunet.records import FORMAT, read_record
 from tubule.io import write_csv, write_json, write_text
@@ -54,10 +54,8 @@ class Job:
 
     def training(self, out: Path) -> Training:
         """Read what the finished job left."""
-        cost, scores = (
-            read_record(self.folder(out) / _COST),
-            read_evaluation(self.folder(out) / _SCORES).to_json(),
-        )
+        cost = read_record(self.folder(out) / _COST)
+        scores = read_evaluation(self.folder(out) / _SCORES).to_json()
         return Training(
             scores, cost["seconds"], cost["peak_memory"], cost["device"], scores.get("beside", {})
         )

@@ -12,10 +12,10 @@ from tubule.io import json_text, read_labels, write_json, write_labels
 from tubule.jobs.ablate.results import RULE, Job
 from tubule.jobs.evaluate.files import write_evaluation
 from tubule.jobs.run import predict_test_cases
-from tubule.jobs.train.atlas import learn_atlas
 from tubule.jobs.train.examples import Examples
-from tubule.jobs.train.network import train_network
-from tubule.jobs.train.scoring import Scorer
+from tubule.jobs.train.fold_atlas import learn_fold_atlas
+from tubule.jobs.train.fold_network import train_network
+from tubule.jobs.train.scorer import Scorer
 from tubule.jobs.train.workspace import Workspace
 
 PRELOADED = (__name__, "tubule.integrations.nnunet.launch", "tubule.integrations.nnunet.model")
@@ -31,7 +31,7 @@ def do_job(workspace: Workspace, job: Job, *, viewed: bool) -> None:
     if workspace.refine:
         examples = Examples(project.fold(job.name, 0), workspace.material, request.hardware, request.progress)
         with borrowed_torch(request.hardware.threads):
-            learn_atlas(examples)
+            learn_fold_atlas(examples)
             rule = _choose_postprocessing(workspace, examples)
         made = predict_test_cases(workspace, job.name, folder / REFINED, folder / "predictions")
         kept = {

@@ -11,17 +11,16 @@ from pathlib import Path
 from tubule import io
 from tubule.errors import InputError
 from tubule.execution.stages import Progress, silent
-from tubule.execution.workers import Failure, map_cases, threads_per_case
+from tubule.execution.workers import Workers
 from tubule.geometry import warn_if_pixels
 from tubule.io.atomic import PathLike
 from tubule.io.names import declaration_near, read_declared
 from tubule.jobs.evaluate.case import ScoringOptions, score_case
 from tubule.jobs.evaluate.files import REPORT, is_folder, touched_files, write_evaluation
 from tubule.jobs.evaluate.pairing import CaseFiles, pair_files
-from tubule.metrics import Evaluation, Protocol, choose_protocol
+from tubule.metrics import Evaluation, Protocol, choose_protocol, sentences
 from tubule.metrics.cohort import summarise
 from tubule.metrics.evaluation import Scope
-from tubule.metrics.sentences import cautions
 from tubule.selection import Choice, Selection
 
 __all__ = ["CaseFiles", "ScoringOptions", "evaluate_files", "score_methods"]
@@ -122,7 +121,7 @@ def evaluate_files(
         overwrite=overwrite,
     )
     with guard or nullcontext():
-        evaluation = _score(cases, settings, None, threads, scheduler, memory, progress)
+        evaluation = score_methods(cases, settings, Workers(threads, scheduler, memory, progress))
         # With one pair, a file that cannot be used leaves nothing to report.
         if not evaluation.cases or (evaluation.errors and len(cases) == len(methods) == 1):
             raise InputError("\n".join(evaluation.errors))
@@ -134,7 +133,7 @@ def evaluate_files(
             },
             scope=replace(evaluation.scope, found=found, left_out=pairing.left_out, folds=pairing.folds),
         )
-        _warn(evaluation)
+        log_cautions(evaluation)
         if out:
             write_evaluation(evaluation, out)
         if report:
@@ -162,39 +161,14 @@ def _with_declared(
 def score_methods(
     cases: Mapping[str, CaseFiles],
     settings: ScoringOptions,
+    workers: Workers,
     *,
     delivered: str | None = None,
-    threads: int | None = None,
-    scheduler: str | None = None,
-    memory: float | None = None,
-    progress: Progress = silent,
 ) -> Evaluation:
     """Score cases that are paired already. The methods are ranked, unless one of them is `delivered`."""
-    evaluation = _score(cases, settings, delivered, threads, scheduler, memory, progress)
-    _warn(evaluation)
-    return evaluation
-
-
-def _score(
-    cases: Mapping[str, CaseFiles],
-    settings: ScoringOptions,
-    delivered: str | None,
-    threads: int | None,
-    scheduler: str | None,
-    memory: float | None,
-    progress: Progress,
-) -> Evaluation:
-    work = partial(score_case, settings=settings, threads=threads_per_case(len(cases), threads, scheduler))
-    tasks = [case.absolute() if scheduler else case for case in cases.values()]
-    with progress("Scoring", len(cases)) as advance:
-        results = map_cases(work, tasks, threads=threads, scheduler=scheduler, memory=memory, advance=advance)
-    done = dict(zip(cases, results, strict=True))
-    failed = {
-        name: _naming(cases[name].truth, one.message)
-        for name, one in done.items()
-        if isinstance(one, Failure)
-    }
-    scored = {name: one for name, one in done.items() if not isinstance(one, Failure)}
+    work = partial(score_case, settings=settings, threads=workers.threads_within(cases))
+    scored, errors = workers.map("Scoring", work, cases)
+    failed = {name: _naming(cases[name].truth, message) for name, message in errors.items()}
     cohorts = {}
     for method in next((case.predictions for case in cases.values()), [""]):
         names = {value: name for one in scored.values() for value, name in one.names[method].items()}
@@ -217,6 +191,9 @@ def _naming(truth: Path, message: str) -> str:
     return message if truth.name in message else f"{truth}: {message}"
 
 
-def _warn(evaluation: Evaluation) -> None:
-    for caution in cautions(evaluation):
-        logging.getLogger("tubule").warning("%s", caution)
+def log_cautions(evaluation: Evaluation) -> None:
+    """Say which settings were found, and warn of what else shaped the scores."""
+    for sentence in sentences.found_settings(evaluation):
+        io.mention(sentence)
+    for sentence in sentences.warnings(evaluation):
+        logging.getLogger("tubule").warning("%s", sentence)

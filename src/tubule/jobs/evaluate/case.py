@@ -9,7 +9,7 @@ import numpy as np
 from tubule import io
 from tubule.checks import name_key
 from tubule.errors import InputError
-from tubule.execution.workers import reserve
+from tubule.execution.memory import reserve
 from tubule.foreground import Foreground
 from tubule.geometry import onto_grid
 from tubule.geometry.grids import holds
@@ -17,7 +17,7 @@ from tubule.io.text_input import read_text
 from tubule.jobs.evaluate.pairing import CaseFiles
 from tubule.metrics import PROTOCOLS, CaseScores, Protocol
 from tubule.metrics.faults import TOO_DENSE, FaultFinder
-from tubule.metrics.inputs import ScoredPart, matched, own_grid
+from tubule.metrics.scored_part import ScoredPart, matched, own_grid
 from tubule.metrics.scoring import ERASED_WARNING, CaseScorer
 from tubule.selection import Selection
 from tubule.skeleton import Skeleton

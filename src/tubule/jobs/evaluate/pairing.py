@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, combinations
 from pathlib import Path
-from typing import Any
 
 from tubule import io
 from tubule.errors import InputError
@@ -23,12 +22,6 @@ class CaseFiles:
     branches: Path | None = None
     edges: Path | None = None
     box: Path | None = None
-
-    def absolute(self) -> "CaseFiles":
-        """Return the case with paths that hold in any working directory."""
-        paths: Any = {field: path.absolute() for field, path in vars(self).items() if isinstance(path, Path)}
-        predictions = {method: path and path.absolute() for method, path in self.predictions.items()}
-        return replace(self, predictions=predictions, **paths)
 
 
 @dataclass(frozen=True)
@@ -65,11 +58,11 @@ def pair_files(
             for name, path in zip(_method_names(predictions), paths, strict=True)
         }
     else:
-        truths = _label_maps(truth)
+        truths = io.label_maps(truth)
         folders, folds = _folders_of_methods(predictions, pool)
         offered = {method: _offered(own, truth, truths) for method, own in folders.items()}
         if not any(offered.values()):
-            _label_maps(predictions[0])
+            io.label_maps(predictions[0])
     paired = {method: io.pair_cases(truths, own) for method, own in offered.items()}
     _refuse_strangers(paired)
 
@@ -162,13 +155,6 @@ def _namesake(file: Path, source: Path) -> Path:
     """Return the case in a folder that is named like `file`; without one, `source` itself."""
     name = io.case_name(file)
     return io.pair_cases({name: file}, io.list_cases(source)).get(name, source) if source.is_dir() else source
-
-
-def _label_maps(folder: Path) -> dict[str, Path]:
-    cases = io.list_cases(folder)
-    if not cases:
-        raise io.nothing_found(folder, "label maps")
-    return cases
 
 
 def _partners(truths: Mapping[str, Path], source: Path) -> dict[str, Path]:

@@ -10,8 +10,9 @@ from typing import Any
 
 from tubule import io
 from tubule.errors import InputError
+from tubule.execution.memory import reserve
 from tubule.execution.threads import thread_count
-from tubule.execution.workers import Failure, map_cases, reserve
+from tubule.execution.workers import Workers
 from tubule.foreground import Foreground
 from tubule.geometry import Reorientation, reorientation_between
 from tubule.jobs.evaluate.case import ScoringOptions, read_compared
@@ -64,12 +65,13 @@ def read_scenes(
     room, batch = MAX_BYTES, thread_count(threads)
     work = partial(_read_scene, settings=settings, evaluation=evaluation)
     for start in range(0, len(cases), batch):
-        some = cases[start : start + batch]
-        for case, packed in zip(some, map_cases(work, some, threads=threads, memory=memory), strict=True):
-            if isinstance(packed, Failure):
-                _logger.warning("The report cannot show %s: %s", case.name, packed.message)
-            elif (room := room - len(json.dumps(packed))) >= 0:
-                scenes[case.name] = packed
+        some = {case.name: case for case in cases[start : start + batch]}
+        done, errors = Workers(threads, memory=memory).map("Drawing", work, some)
+        for name, message in errors.items():
+            _logger.warning("The report cannot show %s: %s", name, message)
+        for name, packed in done.items():
+            if (room := room - len(json.dumps(packed))) >= 0:
+                scenes[name] = packed
         if room < 0:
             break
     return {name: scenes[name] for name in evaluation.worst_cases() if name in scenes}

@@ -13,10 +13,10 @@ from tubule.integrations.nnunet.records import read_record
 from tubule.integrations.nnunet.settings import Settings
 from tubule.io import claiming, write_json
 from tubule.io.atomic import PathLike
+from tubule.jobs.plan.addition import Addition, project_labels, trained_cases
 from tubule.jobs.plan.choice import Plan, estimate_plan
-from tubule.jobs.plan.project import Addition, project_labels, trained_cases
+from tubule.jobs.plan.measures import measure_cases
 from tubule.jobs.plan.request import Request
-from tubule.jobs.plan.shapes import measure_cases
 from tubule.jobs.source import Source
 
 log = logging.getLogger("tubule")
@@ -39,9 +39,7 @@ def plan(
     unless `dry_run` is set. The other `options` are those of `tubule.run`.
     """
     request = Request.of(dataset, options)
-    if scheduler:
-        request = replace(request, source=replace(request.source, path=request.source.path.resolve()))
-    source = request.source
+    source, workers = request.source, replace(request.workers, scheduler=scheduler)
     if project := Project.find(source.path, plans):
         addition, labels = Addition.choose(project, request, name), project_labels(source, project)
         cases = trained_cases(labels, project.folder)
@@ -58,11 +56,9 @@ def plan(
     with claiming(files, job="plan", inputs=inputs, overwrite=overwrite, ours=_planned(files, cases)):
         if project:
             write = not dry_run and _may_change(project, named=bool(plans))
-            made = addition.plan(request, write=write, scheduler=scheduler)
+            made = addition.plan(source, workers, write=write)
         else:
-            threads, progress = request.hardware.threads, request.progress
-            measures = measure_cases(labels, cases, threads=threads, scheduler=scheduler, progress=progress)
-            made = estimate_plan(measures, settings)
+            made = estimate_plan(measure_cases(labels, cases, workers), settings)
         if files:
             from tubule import report
 

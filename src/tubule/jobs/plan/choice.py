@@ -11,8 +11,8 @@ from tubule.errors import InputError
 from tubule.geometry.axes import AxisOrder
 from tubule.integrations.nnunet.records import FORMAT
 from tubule.integrations.nnunet.settings import QUICK, Settings
+from tubule.jobs.plan.measures import Measures
 from tubule.jobs.plan.reason import why
-from tubule.jobs.plan.shapes import Measures
 from tubule.planning import RULES, Layout, PatchPlan, plan_patch
 from tubule.planning.network import Network
 from tubule.planning.parents import estimated_layout, small_layout

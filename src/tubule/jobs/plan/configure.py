@@ -14,7 +14,7 @@ from tubule.integrations.nnunet.mirroring import plan_mirror
 from tubule.integrations.nnunet.project import Project
 from tubule.integrations.nnunet.settings import KEY, QUICK, ModelNotes, Settings
 from tubule.jobs.plan.choice import Plan, choose_patch, quick_changes
-from tubule.jobs.plan.shapes import Measures
+from tubule.jobs.plan.measures import Measures
 from tubule.planning.network import Network
 from tubule.planning.parents import planned_layout, resolve
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from tubule.errors import check_choice, require
 from tubule.execution.stages import AUTOMATIC, Hardware, Progress, silent
+from tubule.execution.workers import Workers
 from tubule.integrations.nnunet.project import locate_dataset, only_model
 from tubule.integrations.nnunet.settings import Settings
 from tubule.io.atomic import PathLike
@@ -53,6 +54,11 @@ class Request:
         return cls(
             replace(source, **of_kind(Source)), changes | of_kind(Settings), hardware=hardware, **of_kind(cls)
         )
+
+    @property
+    def workers(self) -> Workers:
+        """The threads of this machine, for work that goes case by case."""
+        return Workers(self.hardware.threads, progress=self.progress)
 
     def settings(self, defaults: Settings, pretrained: str | None = None) -> Settings:
         """Fill in what was not given, and find the checkpoint of a pretrained model.

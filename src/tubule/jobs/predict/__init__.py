@@ -10,7 +10,7 @@ from typing import Any
 from tubule import io
 from tubule.errors import InputError
 from tubule.execution.stages import AUTOMATIC, Hardware, Progress, silent
-from tubule.execution.workers import Failure, map_cases
+from tubule.execution.workers import Workers
 from tubule.integrations.nnunet.folds import Fold
 from tubule.io.atomic import PathLike
 from tubule.jobs.predict.case import Delivery, ScanFiles
@@ -122,23 +122,19 @@ def predict(
     from tubule.integrations.nnunet.devices import borrowed_torch
 
     if scheduler is None:
-        work, tasks = partial(delivery.predict, predictor, progress=progress), cases
+        work = partial(delivery.predict, predictor, progress=progress)
     else:
-        work = partial(_on_worker, delivery.absolute(), predictor.folders, tuple(options.items()))
-        tasks = [case.absolute() for case in cases]
+        work = partial(_on_worker, delivery, predictor.folders, tuple(options.items()))
     at_once = 1 if str(predictor.device) == "cpu" else _CASES_BESIDE_A_GPU
-    overall = progress if len(cases) > 1 or scheduler is not None else silent
-    with borrowed_torch(hardware.threads), overall("Predicting", len(cases)) as advance:
-        outcomes = map_cases(work, tasks, threads=at_once, scheduler=scheduler, advance=advance)
+    workers = Workers(at_once, scheduler, progress=progress if len(cases) > 1 or scheduler else silent)
+    with borrowed_torch(hardware.threads):
+        done, failures = workers.map("Predicting", work, {case.name: case for case in cases})
 
-    result = Predictions()
-    for case, predicted in zip(cases, outcomes, strict=True):
-        if isinstance(predicted, Failure):
-            result.failures[case.name] = predicted.message
-            continue
+    result = Predictions(failures=failures)
+    for case in (case for case in cases if case.name in done):
         files = delivery.files(case)
         result.files[case.name] = case.labels
-        if not predicted:
+        if not done[case.name]:
             result.skipped.append(case.name)
         for role in delivery.wanted & {"probabilities", "unrefined"}:
             getattr(result, role)[case.name] = files[role]

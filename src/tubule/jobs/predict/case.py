@@ -1,7 +1,7 @@
 """Predict one case: from its image files to its label file and the files that go with it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from tubule import io
@@ -24,10 +24,6 @@ class ScanFiles:
     images: tuple[Path, ...]
     labels: Path
 
-    def absolute(self) -> "ScanFiles":
-        """Return the case as a worker in another folder finds it."""
-        return ScanFiles(self.name, tuple(map(Path.absolute, self.images)), self.labels.absolute())
-
     def digest(self) -> str:
         """Hash the images; of a DICOM series, every file."""
         parts = [
@@ -47,10 +43,6 @@ class Delivery:
     read: Callable[[str], Image] | None
     overwrite: bool
     refresh: bool
-
-    def absolute(self) -> "Delivery":
-        """Return the delivery as a worker in another folder needs it."""
-        return replace(self, unrefined=self.unrefined and self.unrefined.absolute())
 
     @property
     def wanted(self) -> set[str]:

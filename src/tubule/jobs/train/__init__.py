@@ -13,15 +13,15 @@ from tubule.integrations.nnunet.project import Project, environment, read_splits
 from tubule.integrations.nnunet.records import FORMAT
 from tubule.io import write_json
 from tubule.io.atomic import PathLike
+from tubule.jobs.plan.addition import Addition, project_labels
 from tubule.jobs.plan.choice import Plan
-from tubule.jobs.plan.project import Addition, project_labels
 from tubule.jobs.plan.request import Request
 from tubule.jobs.source import Source
-from tubule.jobs.train.atlas import learn_atlas
 from tubule.jobs.train.cross_validation import FOLDER, cross_validate
 from tubule.jobs.train.examples import Examples, Material
 from tubule.jobs.train.fine_tuning import check_pretrained
-from tubule.jobs.train.network import announce, train_network
+from tubule.jobs.train.fold_atlas import learn_fold_atlas
+from tubule.jobs.train.fold_network import announce, train_network
 from tubule.jobs.train.validation import learned_nothing, validate
 from tubule.jobs.train.workspace import Workspace
 from tubule.metrics import Evaluation
@@ -132,11 +132,11 @@ def _train_in_project(request: Request, folds: str, plans: str | None, name: str
     exporters = os.environ.get("nnUNet_def_n_proc", str(min(thread_count(request.hardware.threads), 8)))  # noqa: SIM112
     with environment({"nnUNet_def_n_proc": exporters}):
         from tubule.integrations.nnunet.devices import borrowed_torch
-        from tubule.integrations.nnunet.resampling import warn_of_broken_classes
+        from tubule.integrations.nnunet.thin_vessels import warn_of_broken_classes
 
         with borrowed_torch(request.hardware.threads):
             if not addition.planned:
-                _log_plan(addition.plan(request))
+                _log_plan(addition.plan(request.source, request.workers))
             _require_previous_stage(project, name)
             material = _material(request.source, project, name)
             if fresh := [fold for fold in chosen if not project.fold(name, fold).begun]:
@@ -160,7 +160,7 @@ def _train(
     validate(examples, project)
     try:
         if refine:
-            learn_atlas(examples)
+            learn_fold_atlas(examples)
     except InputError as error:  # The network is good all the same.
         log.warning(f"Fold {fold} gets no atlas, so its predictions are not refined: {error}")
     return examples

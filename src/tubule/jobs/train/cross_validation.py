@@ -10,9 +10,9 @@ from tubule.integrations.nnunet.folds import FoldFolder
 from tubule.io import ending_of, write_labels
 from tubule.jobs.evaluate.files import write_evaluation
 from tubule.jobs.plan.request import Request
-from tubule.jobs.train.atlas import lessons_and_trials, tried
 from tubule.jobs.train.examples import Examples, Material
-from tubule.jobs.train.scoring import ALONE, REFINED, Scorer
+from tubule.jobs.train.fold_atlas import lessons_and_trials, tried
+from tubule.jobs.train.scorer import ALONE, REFINED, Scorer
 from tubule.metrics import Evaluation
 from tubule.refining import Atlas, Refined, refine
 from tubule.refining.storage import write_changes

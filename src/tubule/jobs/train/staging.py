@@ -57,10 +57,8 @@ class Staging:
 
         def convert(item: tuple[str, str]) -> None:
             name, identifier = item
-            images, labels = (
-                (raw / path for path in files[identifier]["images"]),
-                raw / files[identifier]["label"],
-            )
+            images = (raw / path for path in files[identifier]["images"])
+            labels = raw / files[identifier]["label"]
             if not (labels.exists() and (labels_copy / labels.name).exists()):
                 self._convert(name, list(images), [labels_copy / labels.name, labels])
 

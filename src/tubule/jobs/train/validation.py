@@ -5,7 +5,7 @@ import logging
 from tubule.integrations.nnunet.folds import FoldFolder
 from tubule.integrations.nnunet.project import Project
 from tubule.integrations.nnunet.records import read_record
-from tubule.integrations.nnunet.validation import class_scores, read_summary, write_summary
+from tubule.integrations.nnunet.summary import class_scores, read_summary, write_summary
 from tubule.io import write_labels
 from tubule.jobs.train.examples import Examples
 from tubule.wording import number

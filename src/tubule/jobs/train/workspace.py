@@ -26,8 +26,8 @@ from tubule.integrations.nnunet.settings import AS_PUBLISHED, Settings
 from tubule.io import to_lps, write_json
 from tubule.jobs.plan.choice import Plan
 from tubule.jobs.plan.configure import configure
+from tubule.jobs.plan.measures import Measures, measure_cases
 from tubule.jobs.plan.request import Request
-from tubule.jobs.plan.shapes import Measures, measure_cases
 from tubule.jobs.source import Source
 from tubule.jobs.train.examples import Material
 from tubule.jobs.train.staging import ENDING, Staging
@@ -157,10 +157,9 @@ class Workspace:
         return measure_cases(
             self.dataset,
             self.split.train,
+            self.request.workers,
             frames=(usual, AxisOrder("LPS") if len(usual.orientation or "") == 3 else usual),
             on_image_grid=True,
-            threads=self.request.hardware.threads,
-            progress=self.request.progress,
         )
 
     def add(self, name: str, settings: Settings) -> Plan:
@@ -189,18 +188,14 @@ class Workspace:
 
     def preprocess(self, name: str) -> None:
         """Preprocess the cases for a configuration. Those with the same parent share the result."""
-        from tubule.integrations.nnunet import preparation, resampling
+        from tubule.integrations.nnunet import preparation, thin_vessels
 
-        request = self.request
-        with (
-            FileLock(self.out / ".lock"),
-            request.progress("Preprocessing", len(self.staging.cases)) as advance,
-        ):
+        with FileLock(self.out / ".lock"):
             for leftover in self.project.folder.glob(".partial*"):
                 shutil.rmtree(leftover)
-            broken = preparation.preprocess(self.raw, self.project, name, request.hardware.threads, advance)
+            broken = preparation.preprocess(self.raw, self.project, name, self.request.workers)
         values = (0, *self.classes.values)
-        resampling.warn_broken(
+        thin_vessels.warn_broken(
             {
                 case: [values[index] for index in broken[own]]
                 for case, own in self.staging.identifiers.items()

@@ -15,11 +15,9 @@ def peel(edges: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     Return the nodes in their new order, and the new number of each one's parent; a root has -1.
     """
     count = len(masses)
-    sets, degrees, around = (
-        np.arange(count, dtype=np.int32),
-        np.zeros(count, np.int64),
-        np.zeros(count, np.int64),
-    )
+    sets = np.arange(count, dtype=np.int32)
+    degrees = np.zeros(count, np.int64)
+    around = np.zeros(count, np.int64)
     for edge in range(len(edges)):
         one, other = edges[edge, 0], edges[edge, 1]
         if unite(sets, one, other):

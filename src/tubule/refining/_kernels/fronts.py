@@ -5,49 +5,8 @@ import heapq
 import numpy as np
 
 from tubule._kernels.intrinsics import lowest_bit
-from tubule._kernels.jit import helper, kernel
-from tubule._kernels.neighbours import AROUND, FACES, FORWARD, neighbour
-
-
-@helper
-def _distance(voxels: np.ndarray, one: int, other: int, spacing: np.ndarray) -> float:
-    total = 0.0
-    for axis in range(3):
-        total += ((voxels[one, axis] - voxels[other, axis]) * spacing[axis]) ** 2
-    return np.sqrt(total)
-
-
-@kernel
-def nearest_walls(
-    voxels: np.ndarray,
-    present: np.ndarray,
-    middle: np.ndarray,
-    spacing: np.ndarray,
-    seeds: np.ndarray,
-    radii: np.ndarray,
-) -> np.ndarray:
-    """Give each voxel to the seed whose ball it lies deepest in or nearest to, without leaving the foreground."""
-    owners, best = np.full(len(voxels), -1, np.int32), np.full(len(voxels), np.inf, np.float32)
-    front = [(-np.inf, np.int64(seed)) for seed in seeds]
-    heapq.heapify(front)
-    for seed in range(len(seeds)):
-        owners[seeds[seed]], best[seeds[seed]] = seed, -np.inf
-    while front:
-        reached, voxel = heapq.heappop(front)
-        if reached > best[voxel]:
-            continue
-        owner, bits = owners[voxel], present[voxel] & AROUND
-        if bits & FACES == FACES:  # Corners matter only at the wall, where they may be the only link.
-            bits = FACES
-        while bits:
-            other = neighbour(present, middle, voxel, lowest_bit(bits))
-            bits &= bits - 1
-            if owners[other] != owner:
-                offer = np.float32(_distance(voxels, other, seeds[owner], spacing) - radii[owner])
-                if offer < best[other]:
-                    owners[other], best[other] = owner, offer
-                    heapq.heappush(front, (np.float64(offer), np.int64(other)))
-    return owners
+from tubule._kernels.jit import kernel
+from tubule._kernels.neighbours import AROUND, FORWARD, distance_between, neighbour
 
 
 @kernel
@@ -95,7 +54,7 @@ def meeting_fronts(
                     meetings.append(voxel)
                     meetings.append(other)
             elif pieces[other] < 0:
-                offer = cost + tolls[other] * _distance(voxels, voxel, other, spacing)
+                offer = cost + tolls[other] * distance_between(voxels, voxel, other, spacing)
                 if offer < min(costs[other], limit):
                     reached[other], costs[other], ways[other] = reached[voxel], offer, voxel
                     heapq.heappush(front, (offer, other))  # type: ignore[misc]

@@ -8,10 +8,10 @@ vessel runs round a hole.
 import numpy as np
 
 from tubule._kernels.components import unite
+from tubule._kernels.graphs import adjacency
 from tubule._kernels.intrinsics import lowest_bit, wide
 from tubule._kernels.jit import helper, kernel, routine
-from tubule._kernels.neighbours import CENTRE, FORWARD, neighbour, neighbours_within
-from tubule.skeleton._kernels.graphs import adjacency
+from tubule._kernels.neighbours import CENTRE, FORWARD, OWN_ROW, neighbour, neighbours_within
 from tubule.skeleton._kernels.paths import add_edge, commit, head_for, walk_in
 from tubule.skeleton._kernels.space import Sketch, Space, gap
 
@@ -52,7 +52,9 @@ def _collect(
     for voxel in range(start, len(space.links)):
         if count + CENTRE > len(table):
             return count, voxel
-        in_sequence = neighbours_within(cells, cells[voxel] - 1, 2, space.present, space.middle, voxel, 4)
+        in_sequence = neighbours_within(
+            cells, cells[voxel] - 1, 2, space.present, space.middle, voxel, OWN_ROW
+        )
         bits = space.links[voxel] & FORWARD & ~in_sequence
         while bits:
             other = neighbour(space.present, space.middle, voxel, lowest_bit(bits))

@@ -13,7 +13,11 @@ from tubule._kernels.runs import first_run_past, row_of
 
 Vector = tuple[float, float, float]
 
-REMEMBERED = 4096
+_STRETCH_BITS, _ROW_BITS, _PLANE_BITS = 5, 6, 5
+"""Rows are looked up 32 voxels at a time. Two such stretches are kept in each of 64 rows of 32 planes."""
+_STRETCH = 1 << _STRETCH_BITS
+REMEMBERED = 2 << (_ROW_BITS + _PLANE_BITS)
+_KEYS_PER_ROW = 1 << 31
 
 
 class Lumen(NamedTuple):
@@ -38,12 +42,12 @@ class Plane(NamedTuple):
 
 @routine
 def _stretch(lumen: Lumen, plane: Plane, row: int, first: int) -> int:
-    """Return 33 voxels of a row, from `first` on, as bits."""
+    """Return a stretch of a row from `first` on, and the voxel after it, as bits."""
     runs, end, bits = lumen.runs, lumen.rows[row + 1], 0
     run = first_run_past(runs, lumen.rows[row], end, first)
-    while run < end and runs[run, 2] <= first + 32:
+    while run < end and runs[run, 2] <= first + _STRETCH:
         if lumen.values[run] in plane.classes:
-            bits |= (1 << min(runs[run, 3] - first, 33)) - (1 << max(runs[run, 2] - first, 0))
+            bits |= (1 << min(runs[run, 3] - first, _STRETCH + 1)) - (1 << max(runs[run, 2] - first, 0))
         run += 1
     return bits
 
@@ -53,15 +57,13 @@ def _along_row(lumen: Lumen, plane: Plane, i: int, j: int, k: int, share: float)
     box, recent = lumen.box, lumen.recent
     if not (box[0, 0] <= i < box[1, 0] and box[0, 1] <= j < box[1, 1]):
         return 0.0
-    row, slot = row_of(box, i, j), np.uint64((i & 31) << 7 | (j & 63) << 1 | (k >> 5) & 1)
-    key = (row << 31) + (k >> 5)
+    row, stretch = row_of(box, i, j), k >> _STRETCH_BITS
+    slot = np.uint64(((i << _ROW_BITS | j & (1 << _ROW_BITS) - 1) << 1 | stretch & 1) & REMEMBERED - 1)
+    key = row * _KEYS_PER_ROW + stretch
     if (recent[slot, 0] != key) | (recent[slot, 1] != plane.era):
-        recent[slot, 0], recent[slot, 1], recent[slot, 2] = (
-            key,
-            plane.era,
-            _stretch(lumen, plane, row, k & -32),
-        )
-    bits = recent[slot, 2] >> (k & 31)
+        recent[slot, 0], recent[slot, 1] = key, plane.era
+        recent[slot, 2] = _stretch(lumen, plane, row, k & -_STRETCH)
+    bits = recent[slot, 2] >> (k & _STRETCH - 1)
     return (bits & 1) * (1 - share) + (bits >> 1 & 1) * share
 
 
@@ -169,11 +171,9 @@ def area_and_centre(outline: np.ndarray, count: int) -> tuple[float, float, floa
     last_x, last_y = outline[0, count - 1], outline[1, count - 1]
     for at in range(count):
         cross = last_x * outline[1, at] - last_y * outline[0, at]
-        twice, x, y = (
-            twice + cross,
-            x + cross * (last_x + outline[0, at]),
-            y + cross * (last_y + outline[1, at]),
-        )
+        twice = twice + cross
+        x = x + cross * (last_x + outline[0, at])
+        y = y + cross * (last_y + outline[1, at])
         last_x, last_y = outline[0, at], outline[1, at]
     return twice / 2, x / (3 * twice), y / (3 * twice)
 
@@ -181,6 +181,7 @@ def area_and_centre(outline: np.ndarray, count: int) -> tuple[float, float, floa
 @helper
 def smooth_outline(outline: np.ndarray, count: int, half: int, smoothed: np.ndarray) -> None:
     """Fit a parabola through `half` points to either side of each point. Unlike a mean, that keeps bends."""
+    # Savitzky and Golay's weights.
     total = (2 * half + 3) * (2 * half + 1) * (2 * half - 1) / 3
     for axis in range(2):
         for at in range(2 * half):

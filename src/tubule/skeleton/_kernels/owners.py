@@ -4,7 +4,7 @@ import numpy as np
 
 from tubule._kernels.intrinsics import prefetch, wide
 from tubule._kernels.jit import helper, kernel, routine
-from tubule._kernels.neighbours import CENTRE
+from tubule._kernels.neighbours import CENTRE, STRIDES, prefetch_rows
 from tubule.skeleton._kernels.space import Sketch, Space
 
 MARGIN = 1.0
@@ -25,20 +25,18 @@ def claim(space: Space, sketch: Sketch, count: int) -> None:
         voxel = np.uint32(queue[taken])
         taken += 1
         coming = wide(queue[min(taken + _AHEAD, count - 1)])
-        prefetch(space.middle, 9 * coming + 4)
+        prefetch_rows(space.middle, coming)
         prefetch(space.links, coming)
         prefetch(space.voxels, 3 * coming)
         owner = np.uint32(owners[voxel])
         reach = (space.depths[owner] + MARGIN) ** 2
         # A face neighbour lies one known step on, so its own position need not be fetched.
-        i, j, k = (
-            _offset(space, owner, voxel, 0),
-            _offset(space, owner, voxel, 1),
-            _offset(space, owner, voxel, 2),
-        )
+        i = _offset(space, owner, voxel, 0)
+        j = _offset(space, owner, voxel, 1)
+        k = _offset(space, owner, voxel, 2)
         room = reach - i * i - j * j - k * k
         links = space.links[voxel]
-        for axis, offset, step in ((0, i, 9), (1, j, 3), (2, k, 1)):
+        for axis, offset, step in ((0, i, STRIDES[0]), (1, j, STRIDES[1]), (2, k, STRIDES[2])):
             for side in (-1, 1):
                 bit, size = CENTRE + side * step, space.spacing[axis]
                 other = np.uint32(voxel + side if axis == 2 else space.middle[voxel, bit // 3])

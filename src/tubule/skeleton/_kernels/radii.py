@@ -4,7 +4,7 @@ import numpy as np
 
 from tubule._kernels.intrinsics import prefetch, wide
 from tubule._kernels.jit import helper, kernel
-from tubule._kernels.neighbours import CENTRE
+from tubule._kernels.neighbours import CENTRE, prefetch_rows
 
 _STEPS = (9, 3, 1)
 """From the centre bit to that of the face neighbour along each axis."""
@@ -38,7 +38,7 @@ def radii_to_wall(
     radii, finest, first_axis = np.empty(len(numbers)), spacing.min(), 3 - len(spacing)
     for row in range(len(numbers)):
         coming = wide(numbers[min(row + _AHEAD, len(numbers) - 1)])
-        prefetch(middle, 9 * coming + 4)
+        prefetch_rows(middle, coming)
         prefetch(lumen, coming)
         prefetch(depths, coming)
         voxel = _ball_around(middle, links, lumen, depths, spacing, wide(numbers[row]))

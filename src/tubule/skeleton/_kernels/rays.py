@@ -22,11 +22,9 @@ _PRIOR = 3.0
 @routine
 def fit_ray(space: Space, path: np.ndarray, parent: int) -> Ray:
     """Fit a straight axis to a path that leads towards `parent`; a short one is taken to point at it."""
-    i, j, k = (
-        _fit_line(space, path, parent, 0),
-        _fit_line(space, path, parent, 1),
-        _fit_line(space, path, parent, 2),
-    )
+    i = _fit_line(space, path, parent, 0)
+    j = _fit_line(space, path, parent, 1)
+    k = _fit_line(space, path, parent, 2)
     return (i[0], j[0], k[0]), (i[1], j[1], k[1])
 
 

@@ -2,9 +2,17 @@
 
 import numpy as np
 
-from tubule._kernels.intrinsics import lowest_bit, prefetch, wide
+from tubule._kernels.intrinsics import lowest_bit, prefetch
 from tubule._kernels.jit import helper, kernel
-from tubule._kernels.neighbours import AROUND, neighbour, neighbours_within
+from tubule._kernels.neighbours import (
+    AROUND,
+    CENTRE,
+    ROWS,
+    STRIDES,
+    neighbour,
+    neighbours_within,
+    prefetch_rows,
+)
 
 _AHEAD = 4
 """How far along its queue a voxel is fetched into the cache."""
@@ -58,7 +66,7 @@ def cheapest_paths(
             # The queue in hand is out of the heap, and is served for as long as it stays the cheapest.
             at = np.uint32(heads[level])
             voxel, total = queued[at], totals[at]
-            prefetch(middle, 9 * wide(queued[at + _AHEAD]))
+            prefetch_rows(middle, queued[at + _AHEAD])
             prefetch(present, queued[at + _AHEAD])
             prefetch(links, queued[at + _AHEAD])
             order[done] = voxel
@@ -76,7 +84,7 @@ def cheapest_paths(
                     total + costs[other],
                 )
                 tails[joined] = place + 1
-                prefetch(middle, 9 * wide(other) + 4)  # A short queue gives no notice of what comes next.
+                prefetch_rows(middle, other)  # A short queue gives no notice of what comes next.
                 prefetch(present, other)
                 prefetch(links, other)
                 if place == heads[joined]:
@@ -126,7 +134,7 @@ def path_lengths(present: np.ndarray, middle: np.ndarray, steps: np.ndarray, roo
     """
     lengths = np.full(len(present), np.inf, np.float32)
     front, ready = np.empty(len(present) + 1, np.int32), np.empty(len(present), np.int32)
-    shortest = min(steps[4], steps[10], steps[12])
+    shortest = min(steps[CENTRE - STRIDES[0]], steps[CENTRE - STRIDES[1]], steps[CENTRE - STRIDES[2]])
     for root in roots:
         front[0], lengths[root] = root, 0.0
         size, limit = 1, 0.0
@@ -140,9 +148,9 @@ def path_lengths(present: np.ndarray, middle: np.ndarray, steps: np.ndarray, roo
                 count += due
             for at in range(count):
                 voxel = np.uint32(ready[at])
-                prefetch(middle, 9 * wide(ready[min(at + _AHEAD, count - 1)]) + 4)
+                prefetch_rows(middle, ready[min(at + _AHEAD, count - 1)])
                 bits, length = present[voxel], lengths[voxel]
-                for row in range(9):
+                for row in range(ROWS):
                     first = middle[voxel, row] - 1
                     for column in range(3):
                         # An absent neighbour stands for the voxel itself, which its own length never improves.

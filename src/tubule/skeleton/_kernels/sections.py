@@ -32,7 +32,7 @@ _COSINES = np.cos(np.arange(DIRECTIONS) * np.pi / DIRECTIONS).astype(np.float32)
 _SINES = np.sin(np.arange(DIRECTIONS) * np.pi / DIRECTIONS).astype(np.float32)
 
 _NARROW, _WIDE = 4, 12
-"""Lattice steps to a radius: the first while a step is 0.5 to 0.9 voxels, and the second in wider vessels."""
+"""Lattice steps to a radius: the first until a step reaches `_COARSEST_STEP`, and then the second."""
 
 _LONGEST = 1024
 """Points on an outline: ten times round a wide vessel. A longer one runs along some other vessel."""
@@ -42,6 +42,24 @@ _LONGEST_PINHOLE = 32
 
 _RIPPLE = 4.0
 """The outline is smoothed over this many voxels to either side, or callipers would rest on its staircase."""
+
+_COARSEST_STEP = 0.9
+"""In voxels. With a step of a whole one, the lattice would beat against the grid."""
+
+_SIDE_STEPS = 2, 4
+"""The ways in which to look for the lumen from a centre outside it: along a line in 2D, and in a plane in 3D."""
+
+_FEWEST_POINTS = 6
+"""An outline with fewer is a single voxel's. Smoothing also reaches over no more than one such part of it."""
+
+_MOST_ROUNDING, _MOST_HOLE = 0.75, 0.99
+"""Shares of an area. The estimate of rounding fails on tiny outlines, and a hole must leave something."""
+
+_AT_FACE = 0.25
+"""An outline that reaches this many voxels past the outermost centres touches the array's face."""
+
+_PARALLEL, _STEEP, _SLACK = 0.01, 0.7, 0.01
+"""The squared sine below which two directions give no third; the cosine of 45 degrees; room for rounding."""
 
 
 class Axis(NamedTuple):
@@ -89,8 +107,8 @@ def _mapped(matrix: np.ndarray, a: Vector, scale: float) -> Vector:
 def _carried(up: Vector, normal: Vector) -> Vector:
     """Return the direction across a new plane that turns least from the last one's."""
     across = _cross(up, normal)
-    if _dot(across, across) < 0.01:
-        across = _cross((0.0, 1.0, 0.0) if abs(normal[1]) < 0.7 else (0.0, 0.0, 1.0), normal)
+    if _dot(across, across) < _PARALLEL:
+        across = _cross((0.0, 1.0, 0.0) if abs(normal[1]) < _STEEP else (0.0, 0.0, 1.0), normal)
     norm = math.sqrt(_dot(across, across))
     return across[0] / norm, across[1] / norm, across[2] / norm
 
@@ -125,7 +143,9 @@ def cut_sections(
         across = _carried((1.0, 0.0, 0.0) if flat else up, normal)
         up = _cross(normal, across)
         step = (
-            finest / 2 if flat else max(finest / 2, min(radii[at] / _NARROW, 0.9 * finest), radii[at] / _WIDE)
+            finest / 2
+            if flat
+            else max(finest / 2, min(radii[at] / _NARROW, _COARSEST_STEP * finest), radii[at] / _WIDE)
         )
         era += _row(classes, at) != _row(classes, at - 1)
         plane = Plane(
@@ -140,7 +160,9 @@ def cut_sections(
         area = voxel_volume * max(abs(pace[0]), abs(pace[1]), abs(pace[2]))
         width = area if flat else 2 * math.sqrt(area / math.pi)
         x, y, count, scale = 0.0, 0.0, 0, 0.0
-        found, first_x, first_y = find_inside(lumen, plane, int(radii[at] / step) + 1, 2 if flat else 4)
+        found, first_x, first_y = find_inside(
+            lumen, plane, int(radii[at] / step) + 1, _SIDE_STEPS[0 if flat else 1]
+        )
         if found and flat:
             for side in range(2):
                 outer_wall(lumen, plane, first_x, 0, 2 * side - 1, _LONGEST_PINHOLE, outline)
@@ -155,8 +177,10 @@ def cut_sections(
             else:
                 inside, x, y = area_and_centre(outline, count)
                 enclosed = inside * step**2 + _rounded_off(basis, across, up, step, inside * step**2)
-                smooth_outline(outline, count, min(count // 6, int(_RIPPLE * finest / step)), smoothed)
-                if enclosed > area and count >= 6:
+                smooth_outline(
+                    outline, count, min(count // _FEWEST_POINTS, int(_RIPPLE * finest / step)), smoothed
+                )
+                if enclosed > area and count >= _FEWEST_POINTS:
                     area, scale = enclosed, math.sqrt(enclosed / abs(area_and_centre(smoothed, count)[0]))
                 else:
                     x, y, count = 0.0, 0.0, 0
@@ -168,7 +192,7 @@ def cut_sections(
             )  # fmt: skip
             if scale and not math.isnan(other_x):  # Unlike a bubble, another vessel is no part of this one.
                 hole = hole_around(lumen, plane, round(other_x), round(other_y), count, outline) * step**2
-                area -= min(hole + _rounded_off(basis, across, up, step, hole), 0.99 * area)
+                area -= min(hole + _rounded_off(basis, across, up, step, hole), _MOST_HOLE * area)
             if excess(lumen, plane, x, y) <= 0:  # A crescent's centroid lies outside it.
                 x, y = 0.0, 0.0
         cuts.areas[at] = area
@@ -187,7 +211,7 @@ def _rounded_off(basis: np.ndarray, across: Vector, up: Vector, step: float, are
     """
     a, b = _mapped(basis, across, 1.0), _mapped(basis, up, 1.0)
     variance = math.sqrt(_dot(a, a) * _dot(b, b) - _dot(a, b) ** 2) / 6
-    return min(math.pi * (variance + step**2 / 8), 0.75 * area)
+    return min(math.pi * (variance + step**2 / 8), _MOST_ROUNDING * area)
 
 
 @helper
@@ -242,7 +266,7 @@ def _mark(
             if x * x + y * y > (own / step) ** 2:
                 within = True
                 for way in range(DIRECTIONS):
-                    within &= lows[way] - 0.01 <= x * _COSINES[way] + y * _SINES[way] <= highs[way] + 0.01
+                    within &= lows[way] - _SLACK <= x * _COSINES[way] + y * _SINES[way] <= highs[way] + _SLACK
                 if within and value in plane.classes:
                     return JUNCTION, np.nan, np.nan
                 if within:
@@ -250,7 +274,7 @@ def _mark(
     # The wall lies half a voxel beyond the last voxel centre where a vessel touches a face.
     beyond = max(-left, -front, right + 1 - shape[1], back + 1 - shape[2])
     beyond = max(beyond, -top, bottom + 1 - shape[0]) if shape[0] else beyond
-    return END if beyond > 0.25 else CLEAR, stranger_x, stranger_y
+    return END if beyond > _AT_FACE else CLEAR, stranger_x, stranger_y
 
 
 @helper

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tubule._kernels.jit import helper, routine
-from tubule._kernels.neighbours import CENTRE
+from tubule._kernels.neighbours import CENTRE, STRIDES
 from tubule.skeleton._kernels.space import FEATURE, Space, Vector, dot3, moved, offset
 
 FLATTEST = 6.0
@@ -55,7 +55,11 @@ def cut(space: Space, chains: Chains, chain: int, start: int, heading: Vector, r
         alone = ((chains.numbers[voxel] < 0) | (chains.numbers[voxel] == chain)) & (
             dot3(place, place) < limit
         )
-        for axis, rise, step in ((0, rises[0], 9), (1, rises[1], 3), (2, rises[2], 1)):
+        for axis, rise, step in (
+            (0, rises[0], STRIDES[0]),
+            (1, rises[1], STRIDES[1]),
+            (2, rises[2], STRIDES[2]),
+        ):
             for side in (-1, 1):
                 bit = CENTRE + side * step
                 other = np.uint32(voxel + side if axis == 2 else space.middle[voxel, bit // 3])

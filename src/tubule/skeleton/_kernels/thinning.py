@@ -7,13 +7,17 @@ exposed voxels of a whole tile at once, and tiles in which nothing more can go d
 import numpy as np
 
 from tubule._kernels.jit import helper, kernel
-from tubule._kernels.neighbours import AROUND
-from tubule._kernels.words import BODY, OWN_ROW, count_bits, count_voxels, exposed, list_bits, pattern_at
+from tubule._kernels.neighbours import AROUND, FACES, OWN_ROW
+from tubule._kernels.words import BODY, count_bits, count_voxels, exposed, list_bits, pattern_at
 
 # The voxels of a pattern that lie in its middle layer across k, j and i.
 _MID_K, _MID_J, _MID_I = 0o222222222, 0o070070070, 0o000777000
 # Seen from the centre voxel, a step to a neighbour names a face, an edge or a corner of its cube.
 _EDGES = 0o252505252
+# The voxels of a pattern that have another after them, and before them, along k and along j.
+_BEFORE_K, _AFTER_K, _BEFORE_J, _AFTER_J = 0o333333333, 0o666666666, 0o077077077, 0o770770770
+# The last bit of a word that is a tile's own voxel. Bits 0 and 63 are copies from the tiles beside it.
+_LAST_OWN = 62
 
 # Each of Lee's passes peels one side: -j, +j, +k, -k, +i, -i. This is the row of the voxel on that side.
 _SIDE_ROWS = (3, 5, OWN_ROW, OWN_ROW, 7, 1)
@@ -92,12 +96,12 @@ def thin_zhang(mask: np.ndarray, around: np.ndarray) -> tuple[np.ndarray, bool]:
         for at in range(listed):
             spot = spots[at]
             spots[np.uint64(candidates)] = spot
-            candidates += _ZHANG[(step - 1) & 1, pattern_at(words, around, spot) >> 9 & 511]
+            candidates += _ZHANG[(step - 1) & 1, (pattern_at(words, around, spot) & _MID_I) >> 9]
         for at in range(candidates):
             tile, bit = spots[at] >> 6, spots[at] & 63
             _remove(words, spots[at])
-            for holder in range(tile - (bit == 1), tile + 1 + (bit == 62)):
-                for row in range(3, 6):
+            for holder in range(tile - (bit == 1), tile + 1 + (bit == _LAST_OWN)):
+                for row in range(OWN_ROW - 1, OWN_ROW + 2):
                     disturbed[around[holder, row]] = step
             latest = step
             erased |= pattern_at(words, around, spots[at]) == 0
@@ -110,7 +114,7 @@ def _remove(words: np.ndarray, spot: int) -> None:
     words[np.uint64(tile)] &= ~(1 << bit)
     if bit == 1:
         words[tile - 1] &= BODY | 1
-    elif bit == 62:
+    elif bit == _LAST_OWN:
         words[tile + 1] &= ~1
 
 
@@ -126,7 +130,7 @@ def _keeps_euler_number(others: int) -> bool:
 @helper
 def _is_one_piece(others: int) -> bool:
     """Say whether the neighbours form at most one 26-connected piece."""
-    faces = others & 0o020252020
+    faces = others & FACES
     seed = faces if faces else others
     reached = _grow(_grow(seed & -seed) & others) & others
     while reached != others:
@@ -139,6 +143,6 @@ def _is_one_piece(others: int) -> bool:
 
 @helper
 def _grow(bits: int) -> int:
-    bits |= (bits & 0o333333333) << 1 | (bits & 0o666666666) >> 1
-    bits |= (bits & 0o077077077) << 3 | (bits & 0o770770770) >> 3
+    bits |= (bits & _BEFORE_K) << 1 | (bits & _AFTER_K) >> 1
+    bits |= (bits & _BEFORE_J) << 3 | (bits & _AFTER_J) >> 3
     return bits | bits << 9 | bits >> 9

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from tubule._kernels.graphs import adjacency
 from tubule._kernels.intrinsics import lowest_bit, wide
 from tubule._kernels.jit import helper, kernel
 from tubule._kernels.neighbours import dot, neighbour
 from tubule.skeleton._kernels.contacts import NECK
-from tubule.skeleton._kernels.graphs import adjacency
 from tubule.skeleton._kernels.space import FEATURE, Space, gap
 
 _LONE_NECK = 0.55
@@ -69,10 +69,8 @@ def neck_ratios(
             # Between two junctions lie two vessels side by side. Elsewhere it may be a narrow stretch of one.
             is_bridge = not bounds[chain] <= at < bounds[chain + 1] and degrees[nodes[at - step]] > 2
             if ratio < NECK:  # The chain may only have brushed the wall of something wider.
-                before, after = (
-                    numbers[nodes[max(neck - 2, bounds[chain])]],
-                    numbers[nodes[min(neck + 2, bounds[chain + 1] - 1)]],
-                )
+                before = numbers[nodes[max(neck - 2, bounds[chain])]]
+                after = numbers[nodes[min(neck + 2, bounds[chain + 1] - 1)]]
                 ratio = (_widest_across(space, numbers[nodes[neck]], before, after) + _NOISE) / min(
                     depths[junction], beyond
                 )

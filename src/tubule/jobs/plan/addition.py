@@ -7,13 +7,14 @@ from pathlib import Path
 
 from tubule.dataset import Dataset
 from tubule.errors import InputError
+from tubule.execution.workers import Workers
 from tubule.geometry.axes import reorients
 from tubule.integrations.nnunet.project import TRAINER, Project, read_splits
 from tubule.integrations.nnunet.settings import KEY, ModelNotes, Settings
 from tubule.jobs.plan.choice import Plan
 from tubule.jobs.plan.configure import configure
+from tubule.jobs.plan.measures import measure_cases
 from tubule.jobs.plan.request import Request
-from tubule.jobs.plan.shapes import measure_cases
 from tubule.jobs.source import Source
 
 log = logging.getLogger("tubule")
@@ -49,17 +50,11 @@ class Addition:
             settings = request.settings(before, before.pretrained)
         return cls(project, parent, name, settings, planned and settings == before)
 
-    def plan(self, request: Request, *, write: bool = True, scheduler: str | None = None) -> Plan:
+    def plan(self, source: Source, workers: Workers, *, write: bool = True) -> Plan:
         """Measure the cases that the project trains on, and add the configuration to its plans."""
         project = self.project
-        dataset = project_labels(request.source, project)
-        measures = measure_cases(
-            dataset,
-            trained_cases(dataset, project.folder),
-            threads=request.hardware.threads,
-            scheduler=scheduler,
-            progress=request.progress,
-        )
+        dataset = project_labels(source, project)
+        measures = measure_cases(dataset, trained_cases(dataset, project.folder), workers)
         if measures.turned and write and not reorients(project.plans()["image_reader_writer"]):
             raise InputError(
                 f"{dataset.cases[measures.turned[0]].labels} is stored in another orientation than most "
@@ -72,7 +67,7 @@ class Addition:
         if write:
             project.add(configurations)
             log.info(f"Added {' and '.join(configurations)} to {project.plans_file}.")
-            plan["commands"] = _commands(request.source.path, project, list(configurations)[::-1])
+            plan["commands"] = _commands(source.path, project, list(configurations)[::-1])
         return plan
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from tubule._kernels.neighbours import CENTRE, STEPS
-from tubule._kernels.overlap import complement
 from tubule.foreground import Foreground
+from tubule.metrics._overlap_kernel import complement
 from tubule.tiles import Tiles
 from tubule.volume import Labels, as_foreground
 

@@ -4,12 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
 from tubule.dataset import Dataset
 from tubule.errors import InputError
-from tubule.execution.stages import Progress, silent
-from tubule.execution.workers import Failure, map_cases
+from tubule.execution.workers import Workers
 from tubule.geometry.axes import AxisOrder
 from tubule.planning import CaseShape, DatasetShape, measure_shape
 
@@ -53,26 +50,15 @@ class _Measured:
 def measure_cases(
     dataset: Dataset,
     cases: Sequence[str],
+    workers: Workers,
     *,
     frames: tuple[AxisOrder, AxisOrder] | None = None,
     on_image_grid: bool = False,
-    threads: int | None = None,
-    scheduler: str | None = None,
-    progress: Progress = silent,
 ) -> Measures:
     """Measure the cases along the axes in which most are stored, unless `frames` gives `(usual, frame)`."""
 
     def measure(names: Sequence[str], frames: tuple[AxisOrder, AxisOrder] | None) -> dict[str, _Measured]:
-        with progress("Measuring", len(names)) as advance:
-            job = partial(_measure, dataset, frames, on_image_grid)
-            results = map_cases(job, names, threads=threads, scheduler=scheduler, advance=advance)
-        if failures := [result.message for result in results if isinstance(result, Failure)]:
-            raise InputError("\n".join(failures))
-        return {
-            name: result
-            for name, result in zip(names, results, strict=True)
-            if not isinstance(result, Failure)
-        }
+        return workers.map_all("Measuring", partial(_measure, dataset, frames, on_image_grid), names)
 
     found = measure(cases, frames)
     examples = {len(case.shape.shape): name for name, case in found.items()}
@@ -107,10 +93,6 @@ def _measure(
     if frames is not None:
         usual, frame = frames
         volume = stored.assuming(usual.orientation).towards(frame, len(volume.grid.shape)).apply(volume)
-    foreground = volume.foreground
-    if dataset.ignore is not None:
-        foreground = foreground.relabelled(
-            np.where(foreground.values == dataset.ignore, 0, foreground.values)
-        )
+    foreground = volume.foreground.without(dataset.ignore)
     shape = measure_shape(foreground, spacing=volume.spacing)
     return _Measured(shape, stored, volume.grid.has_spacing, foreground.classes.tolist())

@@ -9,14 +9,15 @@ from dataclasses import replace
 from tubule.integrations.nnunet.records import read_record
 from tubule.jobs.train.examples import Example, Examples
 from tubule.refining import Atlas
+from tubule.refining.learning import FLOODED
 from tubule.wording import counted
 
 _PREDICTED_VOXELS = {2: 100_000_000, 3: 40_000_000}
 """So much of the training cases is predicted for the atlas, which takes a quick network about a minute."""
 _FULL_SIZED_FACTOR = 20
 """A training of many hours on a GPU is worth more."""
-_FLOOD_FACTOR, _FLOOD_SHARE = 20, 0.1
-"""What covers so many times the truth, and that share of the scan, is no tree and would only fill the memory."""
+_FLOOD_SHARE = 0.1
+"""An atlas skips flooded predictions. One that covers this share of its scan is not even kept in memory for it."""
 _TRIALS = {2: 100, 3: 8}
 """So many validation cases choose the steps, for which each is refined and scored some thirty times."""
 _HELD_OUT = 5
@@ -32,7 +33,7 @@ _STEP_WORDS = {
 log = logging.getLogger("tubule")
 
 
-def learn_atlas(examples: Examples) -> None:
+def learn_fold_atlas(examples: Examples) -> None:
     """Write the fold's atlas, unless it has one."""
     if examples.fold.atlas.exists():
         return
@@ -85,7 +86,7 @@ def tried(atlas: Atlas, examples: Examples, cases: Sequence[str]) -> Atlas:
 
 def _bounded(example: Example) -> Example:
     truth = example.truth.foreground
-    most = max(_FLOOD_FACTOR * truth.count, _FLOOD_SHARE * math.prod(truth.shape))
+    most = max(FLOODED * truth.count, _FLOOD_SHARE * math.prod(truth.shape))
     if example.labels and example.labels.foreground.count > most:
         return Example(example.truth)
     if example.probabilities and example.probabilities.support.count > most:

@@ -33,7 +33,7 @@ def keep_whole(
     if (zoom >= 1).all():
         return []
     before = _labelled(fine, ignore)
-    wanted, found = _pieces(before), _pieces(_labelled(coarse, ignore))
+    wanted, found = before.piece_counts(), _labelled(coarse, ignore).piece_counts()
     changed = {value: own for value, own in before.by_class().items() if found.get(value) != wanted[value]}
     steps = np.linspace(0, 1, int(np.ceil(zoom.max())) + 1)[:, None, None]  # An axis may also be stretched.
     for value, own in changed.items():
@@ -42,7 +42,7 @@ def keep_whole(
         points = np.concatenate([skeleton.voxels, *(starts + steps * (ends - starts))])
         index = tuple(((points + 0.5) * zoom).astype(int).T)
         coarse[index] = np.where(coarse[index] <= 0, value, coarse[index])
-    return _broken(wanted, _pieces(_labelled(coarse, ignore))) if changed else []
+    return _broken(wanted, _labelled(coarse, ignore).piece_counts()) if changed else []
 
 
 def warn_of_broken_classes(project: Project, name: str, dataset: Dataset) -> None:
@@ -56,10 +56,9 @@ def warn_of_broken_classes(project: Project, name: str, dataset: Dataset) -> Non
             configuration["spacing"]
         ):
             after = _labelled(preprocessed.load_case(case)[1][0], dataset.ignore)
-            before = {
-                value: count for value, count in _pieces(labels.foreground).items() if value != dataset.ignore
-            }
-            broken[case] = _broken(before, _pieces(after))
+            broken[case] = _broken(
+                labels.foreground.without(dataset.ignore).piece_counts(), after.piece_counts()
+            )
     warn_broken(broken, dataset.names, "`tubule train -o OUT` keeps thin vessels whole.")
 
 
@@ -70,14 +69,8 @@ def warn_broken(broken: Mapping[str, Sequence[int]], names: Mapping[int, str], r
 
 
 def _labelled(labels: np.ndarray, ignore: int | None) -> Foreground:
-    foreground = Foreground.from_array(labels.clip(0))  # nnU-Net marks what lies outside the image with -1.
-    return foreground.relabelled(foreground.values * (foreground.values != ignore))
-
-
-def _pieces(labels: Foreground) -> dict[int, int]:
-    first_runs = np.unique(labels.components(by_class=True)[1], return_index=True)[1]
-    values, counts = np.unique(labels.values[first_runs], return_counts=True)
-    return dict(zip(values.tolist(), counts.tolist(), strict=True))
+    # nnU-Net marks what lies outside the image with -1.
+    return Foreground.from_array(labels.clip(0)).without(ignore)
 
 
 def _broken(before: Mapping[int, int], after: Mapping[int, int]) -> list[int]:

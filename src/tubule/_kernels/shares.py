@@ -1,20 +1,10 @@
 """Share a vessel's voxels out among the rows of its skeleton."""
 
-import math
-
 import numpy as np
 
 from tubule._kernels.intrinsics import lowest_bit, wide
-from tubule._kernels.jit import helper, kernel
-from tubule._kernels.neighbours import AROUND, neighbour
-
-
-@helper
-def _beyond_ball(voxels: np.ndarray, spacing: np.ndarray, voxel: int, centre: int, radius: float) -> float:
-    squared = 0.0
-    for axis in range(3):
-        squared += ((voxels[voxel, axis] - voxels[centre, axis]) * spacing[axis]) ** 2
-    return math.sqrt(squared) - radius
+from tubule._kernels.jit import kernel
+from tubule._kernels.neighbours import AROUND, distance_between, neighbour
 
 
 @kernel
@@ -29,14 +19,14 @@ def share_out(
 ) -> np.ndarray:
     """Return for each voxel the seed whose ball it lies deepest in or nearest to; -1 if none reaches it.
 
-    Seeds are voxel numbers, and spread within their class. The nearest seed would not do: a thin side branch
-    would take a wedge out of its trunk.
+    Seeds are voxel numbers. They keep their own voxel, and spread within their class. The nearest seed would not
+    do: a thin side branch would take a wedge out of its trunk.
     """
     count = len(voxels)
     owners, beyond = np.full(count, -1, np.int32), np.full(count, np.inf, np.float32)
     queue, queued = np.empty(count + 1, np.int32), np.zeros(count, np.bool_)
     for seed in range(len(seeds)):
-        owners[seeds[seed]], beyond[seeds[seed]] = seed, -radii[seed]
+        owners[seeds[seed]], beyond[seeds[seed]] = seed, -np.inf
         queue[seed], queued[seeds[seed]] = seeds[seed], True
     front, back = 0, len(seeds)
     while front != back:
@@ -48,7 +38,7 @@ def share_out(
             bits &= bits - 1
             if owners[other] == seed or labels[other] != labels[voxel]:
                 continue
-            offered = np.float32(_beyond_ball(voxels, spacing, other, seeds[seed], radii[seed]))
+            offered = np.float32(distance_between(voxels, other, seeds[seed], spacing) - radii[seed])
             if offered < beyond[other]:
                 owners[other], beyond[other] = seed, offered
                 if not queued[other]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tubule.dataset import Dataset
 from tubule.errors import InputError
-from tubule.jobs.evaluate import score_methods
+from tubule.jobs.evaluate import log_cautions, score_methods
 from tubule.jobs.evaluate.case import CaseFiles, ScoringOptions
 from tubule.jobs.evaluate.page import score_sections
 from tubule.jobs.plan.request import Request
@@ -33,13 +33,11 @@ class Scorer:
 
     def score(self, *, findings: bool = True) -> Evaluation:
         """Score every case, or raise an error."""
+        options = scoring_options(self.dataset, findings=findings)
         evaluation = score_methods(
-            self._cases(),
-            scoring_options(self.dataset, findings=findings),
-            delivered=next(iter(self.methods)),
-            threads=self.request.hardware.threads,
-            progress=self.request.progress,
+            self._cases(), options, self.request.workers, delivered=next(iter(self.methods))
         )
+        log_cautions(evaluation)
         if evaluation.errors:
             raise InputError("\n".join(evaluation.errors))
         return evaluation

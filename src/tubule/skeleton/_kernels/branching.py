@@ -71,13 +71,11 @@ def longest_chains(space: Space, parents: np.ndarray, order: np.ndarray) -> tupl
         height = np.float32(np.inf)
         if parent >= 0:
             height = np.int32(chain >> 32).view(np.float32) + steps[np.uint32(voxel)]
-            chain, rival = (
-                wide(np.float32(height).view(np.int32)) << 32 | chain & 0xFFFFFFFF,
-                longest[parent],
-            )
+            chain = wide(np.float32(height).view(np.int32)) << 32 | chain & _LOW_HALF
+            rival = longest[parent]
             longest[parent], chain = max(chain, rival), min(chain, rival)
             height = np.int32(chain >> 32).view(np.float32)
-        chains[count, 0], chains[count, 1], lengths[count] = chain & 0xFFFFFFFF, parent, height
+        chains[count, 0], chains[count, 1], lengths[count] = chain & _LOW_HALF, parent, height
         count += height > FEATURE
     return chains[:count], lengths[:count]
 
@@ -166,6 +164,9 @@ def _ends_trunk(space: Space, sketch: Sketch, count: int) -> bool:
     for member in queue[:found]:
         traced[member] = 1
     return thick_arms > 0 and thick_arms + thin_arms > 1 and not passes
+
+
+_LOW_HALF = 0xFFFFFFFF
 
 
 @routine
