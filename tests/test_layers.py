@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -62,3 +63,13 @@ def test_copyleft_peers_stay_out_of_the_product():
 def test_the_core_loads_neither_torch_nor_plotting(statement):
     script = f"{statement}\nimport sys\nprint(sorted({{'torch', 'matplotlib'}} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def test_files_share_a_name_only_with_another_side_of_the_same_thing():
+    """A command has its job, a kernel its caller, a job its page or its case, and a structure its file."""
+    sides = {"atlas", "anatomy", "case", "page", "plan", "probabilities", "sections", "thinning"}
+    commands = {path.stem for path in FILES if path.parts[0] == "cli"} & {
+        p.stem for p in SOURCE.glob("jobs/*")
+    }
+    counts = Counter(path.stem for path in FILES if path.stem != "__init__")
+    assert {name for name, count in counts.items() if count > 1} <= sides | commands

@@ -26,4 +26,6 @@ def runs_at(labels: Foreground, points: np.ndarray) -> np.ndarray:
 
 def classes_at(labels: Foreground, points: np.ndarray) -> np.ndarray:
     """Return the class at each point, or 0."""
-    return np.append(labels.values, 0)[runs_at(labels, points)]
+    if len(points) < len(labels.runs):  # Not worth a table of all voxels.
+        return np.append(labels.values, 0)[runs_at(labels, points)]
+    return np.append(labels.labels, 0)[labels.locate(points)]

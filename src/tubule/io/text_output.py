@@ -8,12 +8,14 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from tubule.io.atomic import PathLike, replacing
 
+_HARMLESS = {float, int, type(None)}
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -48,7 +50,10 @@ def csv_text(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
     ['name,x', "'=1+1,-2.5"]
     """
     text = io.StringIO()
-    csv.writer(text).writerows(map(_cell, row) for part in ([header], rows) for row in part)
+    guarded = (
+        [cell if type(cell) in _HARMLESS else _cell(cell) for cell in row] for row in chain([header], rows)
+    )
+    csv.writer(text).writerows(guarded)
     return text.getvalue()
 
 

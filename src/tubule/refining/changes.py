@@ -96,6 +96,8 @@ class Account:
         self._chances = np.vstack([chances, np.zeros(len(draft.values))])
         owned = outlined and outlined.territories
         self._lengths = np.append(owned.tree.lengths / owned.sizes if owned else [], 0)
+        self._spacing = np.array(draft.grid.spacing)
+        self._flipped = np.isin(range(len(self._spacing)), draft.turn.flips)
         self._owners = np.append(owned.owners if owned else np.zeros(0, int), -1)
 
     def refined(self, grid: Grid, names: dict[int, str]) -> Refined:
@@ -174,14 +176,14 @@ class Account:
         self, kind: str, voxels: np.ndarray, nodes: np.ndarray, label: int, now: int, other: int | None
     ) -> Place:
         draft, traced = self._draft, nodes[nodes >= 0]
-        voxels, spacing = voxels[:, -len(draft.grid.shape) :], np.array(draft.grid.spacing)
+        voxels, spacing = voxels[:, -len(draft.grid.shape) :], self._spacing
         middle = voxels[np.square((voxels - voxels.mean(axis=0)) * spacing).sum(axis=1).argmin()]
         length = (
             self._lengths[traced].sum() if len(traced) else ((np.ptp(voxels, axis=0) + 1) * spacing).max()
         )
         index = np.empty_like(middle)
         index[list(draft.turn.axes)] = np.where(
-            np.isin(range(len(middle)), draft.turn.flips), np.subtract(draft.grid.shape, 1) - middle, middle
+            self._flipped, np.subtract(draft.grid.shape, 1) - middle, middle
         )
         return Place(
             kind,

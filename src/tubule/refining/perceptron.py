@@ -52,7 +52,8 @@ def fit(
 def _activations(layers: Layers, features: np.ndarray) -> list[np.ndarray]:
     values = [features]
     for layer in layers[:-1]:
-        values.append(np.maximum(values[-1] @ layer[:-1] + layer[-1], 0))
+        values.append(hidden := values[-1] @ layer[:-1])
+        np.maximum(np.add(hidden, layer[-1], out=hidden), 0, out=hidden)
     scores = values[-1] @ layers[-1][:-1] + layers[-1][-1]
     odds = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -30))  # Denormal numbers are slow.
     return [*values, odds / odds.sum(axis=1, keepdims=True)]

@@ -64,5 +64,9 @@ class Pieces:
 
 def painted(mask: Foreground, labels: np.ndarray) -> Foreground:
     """Give each voxel of a mask a class, or 0 to remove it."""
-    kept = labels > 0
-    return Foreground.from_voxels(mask.voxels[kept], labels[kept], mask.shape)
+    begins = np.diff(labels, prepend=-1) != 0
+    begins[mask.offsets[:-1]] = True
+    starts = np.flatnonzero(begins)
+    firsts = mask.voxels[starts]
+    runs = np.column_stack([firsts, firsts[:, 2] + np.diff(starts, append=len(labels)).astype(np.int32)])
+    return Foreground(mask.shape, runs, labels[starts]).relabelled(labels[starts])

@@ -1,6 +1,6 @@
 """Pictures of one case's measurements: the numbered tree, and diameters along its main vessels."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,9 +17,13 @@ from tubule.wording import class_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure as Canvas
 
 _WIDTH = 12.0
 """Of every figure, in inches."""
+
+_LEFT, _RIGHT, _BELOW, _ABOVE = 0.9, 0.12, 0.5, 0.1
+"""Inches around a panel, for its ticks and titles. A layout engine would draw each figure twice."""
 
 _MOST_VESSELS = 6
 _MOST_NUMBERS = 600
@@ -42,15 +46,12 @@ def tree_figures(skeleton: Skeleton, labels: Foreground) -> list[Figure]:
         height = np.clip(height, 2, 11 if crowded else 8) + 0.6
         legend = 0 if figures else 0.25 * (min(len(labels.classes), MOST_IN_LEGEND) // _LEGEND_COLUMNS) + 0.45
         canvas = figure.Figure(figsize=(_WIDTH, height + legend))
-        canvas.set_layout_engine(
-            "constrained", rect=(0, legend / (height + legend), 1, height / (height + legend))
-        )
-        panels = canvas.subplots(1, len(shown), squeeze=False, width_ratios=widths.clip(widths.max() / 4))[0]
+        gap = _LEFT * len(shown) / (_WIDTH - _RIGHT - _LEFT * len(shown))
+        grid = _margins(canvas, legend) | {"wspace": gap, "width_ratios": widths.clip(widths.max() / 4)}
+        panels = canvas.subplots(1, len(shown), squeeze=False, gridspec_kw=grid)[0]
         for axes, view in zip(panels, shown, strict=True):
             draw_view(axes, skeleton, labels, view)
-        # Numbers need the final layout. Users' names join after it, as only `figure_block` may lay those out.
-        canvas.draw_without_rendering()
-        canvas.set_layout_engine("none")
+            axes.apply_aspect()  # Numbers need the final scale.
         if legend:
             add_legend(canvas, labels, skeleton.names, columns=_LEGEND_COLUMNS)
         numbered = set().union(
@@ -63,8 +64,16 @@ def tree_figures(skeleton: Skeleton, labels: Foreground) -> list[Figure]:
     return figures
 
 
+def _margins(canvas: "Canvas", legend: float = 0) -> dict[str, Any]:
+    height = canvas.get_figheight()
+    sides = {"left": _LEFT / _WIDTH, "right": 1 - _RIGHT / _WIDTH}
+    return sides | {"bottom": (legend + _BELOW) / height, "top": 1 - _ABOVE / height}
+
+
 def _number(axes: "Axes", skeleton: Skeleton, view: WorldView) -> set[int]:
     """Write each branch's number on it, near its middle, unless it would cover another. Large ones go first."""
+    from matplotlib.collections import PolyCollection
+
     points, branches = skeleton.centreline[:, view], skeleton.branches()
     on_paper = axes.transData.transform(points) * 72 / axes.figure.dpi / _FONT
     boxes, numbered = np.zeros((0, 3)), set()
@@ -75,11 +84,15 @@ def _number(axes: "Axes", skeleton: Skeleton, view: WorldView) -> set[int]:
         free = ((apart[..., 0] > boxes[:, 2] + half) | (apart[..., 1] > 1.2)).all(axis=1)
         if free.any():
             row = rows[free.argmax()]
-            backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.6}
             x, y = points[row]
-            axes.text(x, y, text, fontsize=_FONT, ha="center", va="center", bbox=backing)
+            axes.text(x, y, text, fontsize=_FONT, ha="center", va="center")
             boxes = np.vstack([boxes, [*on_paper[row], half]])
             numbered.add(int(index))
+    halves = np.column_stack([boxes[:, 2], np.full(len(boxes), 0.55)])
+    corners = (boxes[:, None, :2] + halves[:, None] * [(-1, -1), (1, -1), (1, 1), (-1, 1)]) * _FONT / 72
+    inches = axes.figure.dpi_scale_trans
+    backing = PolyCollection(list(corners), facecolor="white", alpha=0.8, zorder=2.5, transform=inches)
+    axes.add_collection(backing, autolim=False)
     return numbered
 
 
@@ -121,8 +134,9 @@ def _profile(tables: Measurements, chain: np.ndarray, image: Image | None) -> Fi
     borders = start + np.append(0, branches["length"][chain].cumsum())
 
     heights = [np.clip(_WIDTH * 2 * widest / np.ptp(borders), 0.8, 2.4)] * (image is not None) + [2.4]
-    canvas = figure.Figure(figsize=(_WIDTH, sum(heights) + 0.3), layout="constrained")
-    *above, axes = canvas.subplots(len(heights), squeeze=False, sharex=True, height_ratios=heights)[:, 0]
+    canvas = figure.Figure(figsize=(_WIDTH, sum(heights) + 0.3))
+    grid = _margins(canvas) | {"hspace": 0.08, "height_ratios": heights}
+    *above, axes = canvas.subplots(len(heights), squeeze=False, sharex=True, gridspec_kw=grid)[:, 0]
     if image is not None:
         reach = max(widest, np.ptp(borders) * heights[0] / _WIDTH / 2)
         ribbon = straighten(image, np.column_stack([profile[axis] for axis in "xyz"]), along, reach=reach)
