@@ -1,7 +1,7 @@
 """Numbers, classes and findings as the reports and the terminal show them."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 
@@ -34,6 +34,15 @@ def sides(values: Iterable[float]) -> str:
     '96 x 160 x 0.5123'
     """
     return " x ".join(f"{value:.4g}" for value in values)
+
+
+def all_of(words: Sequence[str]) -> str:
+    """List every word.
+
+    >>> all_of("abc"), all_of("a")
+    ('a, b and c', 'a')
+    """
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 def some_of(items: Iterable[object], limit: int = 8) -> str:

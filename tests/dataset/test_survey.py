@@ -8,8 +8,9 @@ import pytest
 from file_makers import affine_of, restored, save, save_dataset, some_labels
 
 from tubule import InputError
-from tubule.dataset import Classes, check_dataset, open_dataset, side_pairs
+from tubule.dataset import Classes, check_dataset, open_dataset
 from tubule.io import read_image, to_lps
+from tubule.sides import side_pairs
 
 
 def survey_of(root, **options):

@@ -6,7 +6,7 @@ from typing import Any
 
 from tubule.ablation.comparison import ALONE, STAGES, Result
 from tubule.metrics import METRICS
-from tubule.wording import as_float, number
+from tubule.wording import all_of, as_float, number
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def _verdicts(arm: dict[str, Any]) -> str:
             METRICS[metric].title for metric, one in arm["differences"].items() if one["verdict"] == verdict
         ]
         if titles:
-            parts.append(phrase.format(" and ".join(filter(None, [", ".join(titles[:-1]), titles[-1]]))))
+            parts.append(phrase.format(all_of(titles)))
     return "; ".join(parts)
 
 

@@ -7,7 +7,6 @@ from tubule.dataset.layout import open_dataset
 from tubule.dataset.problems import Problem
 from tubule.dataset.splitting import Split, related_cases, split_cases
 from tubule.dataset.survey import Survey, check_dataset
-from tubule.sides import side_pairs
 
 __all__ = [
     "Case",
@@ -20,6 +19,5 @@ __all__ = [
     "check_dataset",
     "open_dataset",
     "related_cases",
-    "side_pairs",
     "split_cases",
 ]

@@ -1,14 +1,14 @@
 """An evaluation in words, for the terminal and the report alike. No sentence names a path."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from tubule.metrics.catalogue import METRICS
 from tubule.metrics.cohort import Cohort
 from tubule.metrics.evaluation import Evaluation
 from tubule.metrics.ranking import Difference
 from tubule.metrics.statistics import LEVEL
-from tubule.wording import counted, some_of
+from tubule.wording import all_of, counted, some_of
 
 
 def answer(evaluation: Evaluation) -> str:
@@ -18,7 +18,7 @@ def answer(evaluation: Evaluation) -> str:
         return " ".join(_against(evaluation, first, other) for other in others)
     best, scored = evaluation.ranking[0], counted(len(evaluation.cases), "case")
     if tied := [row.method for row in evaluation.ranking[1:] if row.rank == best.rank]:
-        return f"{_joined([first, *tied])} share first place on {scored}. {_lead(evaluation, tied[0])}"
+        return f"{all_of([first, *tied])} share first place on {scored}. {_lead(evaluation, tied[0])}"
     kept = "" if math.isnan(best.kept) else f", and in {best.kept:.0%} of their resamples"
     return f"{first} ranks first on {scored}{kept}. {_lead(evaluation, others[0])}"
 
@@ -42,7 +42,7 @@ def _lead(evaluation: Evaluation, rival: str) -> str:
         return f"No difference can be significant with fewer than {needed} cases."
     if not sides:
         return f"No score differs significantly between {first} and {rival}."
-    verdicts = " and ".join(f"{side} in {_joined(titles)}" for side, titles in sorted(sides.items()))
+    verdicts = " and ".join(f"{side} in {all_of(titles)}" for side, titles in sorted(sides.items()))
     return f"Against {rival}, {first} is significantly {verdicts}."
 
 
@@ -59,7 +59,7 @@ def ranking_rule(evaluation: Evaluation) -> str:
     """Say what decides the ranking, and which of the challenge's scores it lacks."""
     protocol = evaluation.protocol
     rule = "the mean of" if protocol.ranked_by == "mean_score" else "their mean rank in"
-    titles = _joined([METRICS[metric].title for metric in protocol.ranking_metrics])
+    titles = all_of([METRICS[metric].title for metric in protocol.ranking_metrics])
     return f"Methods are ranked by {rule} {titles}."
 
 
@@ -79,7 +79,7 @@ def rules(evaluation: Evaluation) -> str:
         parts.append(f"voxels of value {scope.ignore} in the truth are ignored")
     sentences = ["; ".join(parts) + ".", *([ranking_rule(evaluation)] if evaluation.ranking else [])]
     if protocol.omitted:
-        sentences.append(f"The challenge also ranks by {_joined(protocol.omitted)}, left out here.")
+        sentences.append(f"The challenge also ranks by {all_of(protocol.omitted)}, left out here.")
     return " ".join(sentences)
 
 
@@ -143,7 +143,3 @@ def _cases(evaluation: Evaluation) -> Iterator[str]:
 
 def _whose(evaluation: Evaluation, method: str) -> str:
     return f" ({method})" if len(evaluation.methods) > 1 else ""
-
-
-def _joined(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

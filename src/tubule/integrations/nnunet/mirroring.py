@@ -4,9 +4,9 @@ import logging
 import re
 from collections.abc import Mapping, Sequence
 
-from tubule.dataset import side_pairs
 from tubule.errors import InputError
 from tubule.integrations.nnunet.settings import Mirror, Settings
+from tubule.sides import side_pairs
 
 _SIDED = re.compile(r"(?<![a-z])(left|right|l|r)(?![a-z])", re.IGNORECASE)
 

@@ -56,8 +56,8 @@ class ResumableTrainer(nnUNetTrainerNoMirroring):
         device: torch.device,
     ) -> None:
         super().__init__(plans, configuration, fold, dataset_json, device)
-        self.block = ModelNotes.of(self.configuration_manager.configuration)
-        self.settings = self.block.settings
+        self.notes = ModelNotes.of(self.configuration_manager.configuration)
+        self.settings = self.notes.settings
         self.threads = min(thread_count(None), _MOST_THREADS)
         self.save_every = math.inf  # nnU-Net would count epochs.
         self.save_seconds = _save_seconds(_QUICK_SAVE_SECONDS if self.settings.quick else _SAVE_SECONDS)

@@ -171,10 +171,10 @@ class TubuleTrainer(ResumableTrainer):
                 step.apply_probability = 0
         if self._carries_skeleton:
             steps[at] = sampling.FollowSpatial(steps[at])
-        if self.block.mirror:
+        if self.notes.mirror:
             after = at + 1 + isinstance(steps[at + 1], Convert2DTo3DTransform)
             steps.insert(
-                after, sampling.MirrorSides(self.block.mirror, self.label_manager.num_segmentation_heads)
+                after, sampling.MirrorSides(self.notes.mirror, self.label_manager.num_segmentation_heads)
             )
         return self._with_targets(pipeline)
 

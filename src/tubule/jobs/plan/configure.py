@@ -65,7 +65,7 @@ def configure(
         patch_axes=axes,
     )
     epochs, steps = settings.schedule(len(axes))
-    block = ModelNotes(
+    notes = ModelNotes(
         replace(settings, epochs=epochs, steps=steps),
         mirror,
         measures.usual.orientation,
@@ -76,7 +76,7 @@ def configure(
         "inherits_from": parent,
         "patch_size": list(patch.after.patch),
         "architecture": patch.after.network.architecture,
-        KEY: block.to_json(),
+        KEY: notes.to_json(),
     }
     if settings.quick:
         own |= {"batch_size": QUICK[len(axes)].batch, "batch_dice": True}
