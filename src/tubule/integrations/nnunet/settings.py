@@ -28,7 +28,7 @@ class QuickSize:
 
 QUICK = {
     2: QuickSize(voxels=256**2, halvings=5, features=8, batch=4, epochs=20, steps=150),
-    3: QuickSize(voxels=40**3, halvings=3, features=16, batch=3, epochs=20, steps=150),
+    3: QuickSize(voxels=40**3, halvings=3, features=16, batch=3, epochs=20, steps=100),
 }
 _STOCK_EPOCHS, _STOCK_STEPS = 1000, 250
 
