@@ -101,9 +101,8 @@ class Atlas:
         solid = solid_values(truths)
         classes, largest = np.setdiff1d(values, solid), max(map(foreground_volume, truths))
         facts, examples = true_examples(truths, classes, solid)
-        for case in made:
-            if not is_flooded(case.labels, case.probabilities, largest):
-                examples += predicted_examples(case, classes, solid)
+        made = [case for case in made if not is_flooded(case.labels, case.probabilities, largest)]
+        examples += predicted_examples(made, classes, solid)
         sides = side_pairs({row: names.get(value, "") for row, value in enumerate(classes.tolist(), 1)})
         anatomy = Anatomy.of(facts, sides)
         placed = truths[0].grid.has_spacing, all(truth.grid.has_orientation for truth in truths)

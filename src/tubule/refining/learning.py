@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,6 +23,9 @@ MOST_CLASSES = 255
 _CASES_FOR_SOLIDS = 5
 FLOODED = 20
 """A prediction with this many times the largest case's foreground is noise, and would take long to trace."""
+_FEW_PREDICTIONS = 20
+"""The namer would learn so few by heart. Each is then traced at several outlines, and half the time not heard."""
+_OUTLINES, _UNHEARD = (0.2, 0.5, 0.85), 0.5
 _REAL = 1 / 3
 """A node with this share of true vessel is a vessel that was drawn too wide, and no false one."""
 
@@ -123,17 +126,23 @@ def true_examples(
     return facts, examples
 
 
-def predicted_examples(case: PredictedCase, classes: np.ndarray, solid: np.ndarray) -> list[LabelledTree]:
-    """Return a prediction's tree with what its nodes truly are, unless it is empty."""
-    made = Draft.of(case.labels, classes, solid, case.probabilities, bare=None)
-    if (outlined := made.outlined(0.5)) is None:
-        return []
-    truth = classes_at(Draft.of(case.truth, classes, solid).labels, outlined.labels.voxels)
-    shares = outlined.territories.shares(truth[:, None], len(made.values))
-    vessel = 1 - shares[:, :1]
-    real = (vessel / _REAL).clip(0, 1)
-    shares = np.column_stack([1 - real, shares[:, 1:] * real / vessel.clip(1e-6)])
-    return [LabelledTree(outlined.territories.tree, shares, None if made.bare else outlined.beliefs)]
+def predicted_examples(
+    cases: Sequence[PredictedCase], classes: np.ndarray, solid: np.ndarray
+) -> Iterator[LabelledTree]:
+    """Yield the trees of the predictions that are not empty, with what their nodes truly are."""
+    outlines, unheard = (_OUTLINES, _UNHEARD) if len(cases) <= _FEW_PREDICTIONS else ((0.5,), 0.0)
+    for case in cases:
+        made = Draft.of(case.labels, classes, solid, case.probabilities, bare=None)
+        truth = Draft.of(case.truth, classes, solid).labels
+        for outlined in filter(None, map(made.outlined, outlines)):
+            true_classes = classes_at(truth, outlined.labels.voxels)[:, None]
+            shares = outlined.territories.shares(true_classes, len(made.values))
+            vessel = 1 - shares[:, :1]
+            real = (vessel / _REAL).clip(0, 1)
+            shares = np.column_stack([1 - real, shares[:, 1:] * real / vessel.clip(1e-6)])
+            yield LabelledTree(
+                outlined.territories.tree, shares, None if made.bare else outlined.beliefs, unheard
+            )
 
 
 def _values(volumes: Iterable[Volume]) -> set[int]:

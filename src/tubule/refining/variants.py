@@ -20,16 +20,20 @@ _BALANCE = 0.6
 
 @dataclass(frozen=True, eq=False)
 class LabelledTree:
-    """A tree with the (N, 1 + classes) true shares of each node, and a network's beliefs if it is a prediction."""
+    """A tree with the (N, 1 + classes) true shares of each node, and a network's beliefs if it is a prediction.
+
+    The share `unheard` of its variants goes without the beliefs.
+    """
 
     tree: Tree
     truth: np.ndarray
     beliefs: np.ndarray | None = None
+    unheard: float = 0.0
 
     def mirrored(self, partners: np.ndarray) -> "LabelledTree":
         """Swap left and right, and each class with its partner."""
         beliefs = None if self.beliefs is None else self.beliefs[:, partners]
-        return LabelledTree(self.tree.mirrored(), self.truth[:, partners], beliefs)
+        return LabelledTree(self.tree.mirrored(), self.truth[:, partners], beliefs, self.unheard)
 
     def drawn(
         self, count: int, size: float, rng: np.random.Generator
@@ -44,7 +48,9 @@ class LabelledTree:
         names = truth.argmax(axis=1)
         odds = tree.lengths / np.bincount(names, tree.lengths)[names] ** _BALANCE
         rows = rng.choice(len(odds), count, p=odds / odds.sum())
-        beliefs = None if self.beliefs is None else belief_features(tree, size, self.beliefs[kept])[rows]
+        beliefs = None
+        if self.beliefs is not None and not (self.unheard and rng.random() < self.unheard):
+            beliefs = belief_features(tree, size, self.beliefs[kept])[rows]
         return place_features(tree, size, rows), beliefs, truth[rows]
 
 

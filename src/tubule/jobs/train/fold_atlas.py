@@ -12,7 +12,7 @@ from tubule.refining import Atlas
 from tubule.refining.learning import FLOODED
 from tubule.wording import counted
 
-_PREDICTED_VOXELS = {2: 100_000_000, 3: 40_000_000}
+_PREDICTED_VOXELS = {2: 100_000_000, 3: 80_000_000}
 """So much of the training cases is predicted for the atlas, which takes a quick network about a minute."""
 _FULL_SIZED_FACTOR = 20
 """A training of many hours on a GPU is worth more."""
