@@ -2,9 +2,11 @@
 
 import multiprocessing
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import ContextDecorator
+from typing import Any, TypeVar
 
 from tubule.errors import InputError
 
@@ -33,3 +35,32 @@ def map_threads(
         return
     with ThreadPoolExecutor(count) as pool:
         yield from pool.map(function, items)
+
+
+class _OneBlasThread(ContextDecorator):
+    """Keep NumPy's matrix products on the calling thread, for as long as any thread is inside.
+
+    Its own threads gain little on small matrices, and spin against each other when a core is busy.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._inside = threading.Lock(), 0
+        self._libraries: Any = None
+
+    def __enter__(self) -> None:
+        from threadpoolctl import ThreadpoolController
+
+        with self._lock:
+            if not self._inside:
+                self._libraries = self._libraries or ThreadpoolController().select(user_api="blas")
+                self._limit = self._libraries.limit(limits=1)
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limit.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tubule.execution.threads import one_blas_thread
 from tubule.measuring.branches import (
     angles_to_parents,
     row_owners,
@@ -65,6 +66,7 @@ def _joined(tables: Mapping[str, Columns]) -> Columns:
     return joined
 
 
+@one_blas_thread
 def tabulate(vessels: Vessels, skeleton: Skeleton) -> Measurements:
     """Measure `skeleton`, which is what is kept of `vessels`."""
     topology, cutter = skeleton.topology, skeleton.topology.centreline.cutter

@@ -8,6 +8,7 @@ import numpy as np
 
 from tubule.checks import name_key
 from tubule.errors import InputError
+from tubule.execution.threads import one_blas_thread
 from tubule.probabilities import Probabilities
 from tubule.refining.atlas import Atlas
 from tubule.refining.caution import MisfitError, cautiously, check_fit
@@ -21,6 +22,7 @@ from tubule.volume import Labels, Volume, as_volume
 _WHOLE = "a whole case of the atlas's anatomy"
 
 
+@one_blas_thread
 def refine(
     volume: Labels,
     atlas: Atlas,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tubule.errors import InputError
+from tubule.execution.threads import one_blas_thread
 from tubule.probabilities import Probabilities
 from tubule.refining.draft import Draft
 from tubule.refining.knowledge import Anatomy
@@ -76,6 +77,7 @@ class Atlas:
     chosen: Steps | None = None
 
     @classmethod
+    @one_blas_thread
     def learn(
         cls,
         volumes: Iterable[Labels],
@@ -110,6 +112,7 @@ class Atlas:
             classes, solid, names, len(facts), largest, *placed, anatomy, Namer.learn(examples, anatomy, seed)
         )
 
+    @one_blas_thread
     def validated(
         self,
         truths: Iterable[Labels],
