@@ -1,7 +1,8 @@
 import threading
 
 import numpy as np
-from threadpoolctl import threadpool_info, threadpool_limits
+import scipy.linalg  # noqa: F401 (its own BLAS must be loaded before the settings are compared)
+from threadpoolctl import threadpool_info
 
 from tubule import Atlas
 from tubule.execution.threads import one_blas_thread
@@ -9,11 +10,7 @@ from tubule.refining import perceptron
 
 
 def blas_threads():
-    return {
-        one["num_threads"]
-        for one in threadpool_info()
-        if "numpy" in one["filepath"].split("site-packages")[-1]
-    }
+    return {one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"}
 
 
 def test_an_atlas_learns_on_one_thread_and_leaves_the_callers_setting(monkeypatch):
@@ -21,19 +18,15 @@ def test_an_atlas_learns_on_one_thread_and_leaves_the_callers_setting(monkeypatc
     monkeypatch.setattr(perceptron, "fit", lambda *a, **k: (seen.append(blas_threads()), fit(*a, **k))[1])
     labels = np.zeros((30, 30), int)
     labels[3:27, 12:17] = 1
-    with threadpool_limits(2, "blas"):
-        Atlas.learn([labels])
-        assert seen == [{1}] and blas_threads() == {2}
+    before = blas_threads()
+    Atlas.learn([labels])
+    assert seen == [{1}] and blas_threads() == before
 
 
-def test_the_limit_lasts_until_the_last_thread_has_left():
-    entered, leave = threading.Event(), threading.Event()
+def test_calls_that_overlap_leave_the_callers_setting_too():
+    before, entered, leave = blas_threads(), threading.Event(), threading.Event()
     other = threading.Thread(target=one_blas_thread(lambda: (entered.set(), leave.wait(20))))
-    with threadpool_limits(2, "blas"):
-        with one_blas_thread:
-            other.start()
-            entered.wait(20)
-        assert blas_threads() == {1}
-        leave.set()
-        other.join()
-        assert blas_threads() == {2}
+    one_blas_thread(lambda: (other.start(), entered.wait(20)))()
+    leave.set()
+    other.join()
+    assert blas_threads() == before

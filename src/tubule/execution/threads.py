@@ -5,13 +5,15 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ContextDecorator
-from typing import Any, TypeVar
+from contextlib import nullcontext
+from functools import wraps
+from typing import ParamSpec, TypeVar
 
 from tubule.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
 
 
 def thread_count(threads: int | None) -> int:
@@ -37,30 +39,18 @@ def map_threads(
         yield from pool.map(function, items)
 
 
-class _OneBlasThread(ContextDecorator):
-    """Keep NumPy's matrix products on the calling thread, for as long as any thread is inside.
+def one_blas_thread(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Keep NumPy's matrix products to one thread during a call, since its threads spin when a core is busy.
 
-    Its own threads gain little on small matrices, and spin against each other when a core is busy.
+    The setting belongs to the process, so only the main thread changes it. It holds for that thread's pools too.
     """
 
-    def __init__(self) -> None:
-        self._lock, self._inside = threading.Lock(), 0
-        self._libraries: Any = None
+    @wraps(function)
+    def limited(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        from threadpoolctl import threadpool_limits
 
-    def __enter__(self) -> None:
-        from threadpoolctl import ThreadpoolController
+        is_main = threading.current_thread() is threading.main_thread()
+        with threadpool_limits(1, "blas") if is_main else nullcontext():
+            return function(*arguments, **options)
 
-        with self._lock:
-            if not self._inside:
-                self._libraries = self._libraries or ThreadpoolController().select(user_api="blas")
-                self._limit = self._libraries.limit(limits=1)
-            self._inside += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._inside -= 1
-            if not self._inside:
-                self._limit.restore_original_limits()
-
-
-one_blas_thread = _OneBlasThread()
+    return limited

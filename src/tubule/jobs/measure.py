@@ -10,6 +10,7 @@ import numpy as np
 from tubule import io
 from tubule.errors import InputError
 from tubule.execution.stages import Progress, silent
+from tubule.execution.threads import one_blas_thread
 from tubule.execution.workers import Workers
 from tubule.exports import write_columns
 from tubule.geometry import describe, reorientation_between
@@ -52,6 +53,7 @@ class _Measurable(NamedTuple):
     is_drawn: bool
 
 
+@one_blas_thread
 def measure_files(
     source: PathLike,
     out: PathLike,

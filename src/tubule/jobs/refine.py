@@ -10,6 +10,7 @@ from tubule import io
 from tubule.errors import InputError, concerning
 from tubule.execution.memory import reserve
 from tubule.execution.stages import Progress, silent
+from tubule.execution.threads import one_blas_thread
 from tubule.execution.workers import Workers
 from tubule.io.atomic import PathLike
 from tubule.io.probabilities import find_probabilities, read_probabilities
@@ -39,6 +40,7 @@ class _Refinable(NamedTuple):
     target: Path
 
 
+@one_blas_thread
 def refine_files(
     source: PathLike,
     out: PathLike,
