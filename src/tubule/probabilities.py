@@ -1,7 +1,7 @@
 """What a network believes about the voxels that are not clearly background."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,6 +54,15 @@ class Probabilities:
         order = np.argsort(~table, axis=1, kind="stable")[:, :MOST_CLASSES]
         values = np.take_along_axis(table, order, axis=1)
         return cls(Foreground.from_array(unsure), order + 1, values, as_bytes(background[unsure]))
+
+    def renumbered(self, mapping: Mapping[int, int]) -> "Probabilities":
+        """Replace the classes that `mapping` lists."""
+        if all(old == new for old, new in mapping.items()):
+            return self
+        present = np.unique(self.classes)
+        table = np.array([mapping.get(value, value) for value in present.tolist()], np.int64)
+        table = table.astype(np.min_scalar_type(table.max(initial=0)))
+        return replace(self, classes=table[np.searchsorted(present, self.classes)])
 
     def turned(self, axes: Sequence[int], flips: Sequence[int] = ()) -> "Probabilities":
         """Change the storage order as a `Reorientation` with these `axes` and `flips` does."""

@@ -1,11 +1,9 @@
 """The user's class values, and the consecutive ones that a network needs."""
 
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from tubule.checks import are_binary_masks, name_key
 from tubule.errors import InputError, check_format
 from tubule.foreground import Foreground
 from tubule.geometry.numbering import renumbered
@@ -70,40 +68,3 @@ class Classes:
         return cls(
             tuple(data["values"]), {int(key): name for key, name in data["names"].items()}, data["ignore"]
         )
-
-
-def common_numbering(
-    present: Mapping[str, Collection[int]],
-    named: Mapping[str, Mapping[int, str]],
-    declared: Mapping[int, str],
-) -> tuple[dict[str, dict[int, int]], dict[int, str]]:
-    """Return each case's new values, such that one value is one structure throughout, and their names.
-
-    `present` gives the values in each case, and `named` the names that its file gives them.
-    """
-    names = dict(declared)
-    value_of = {name_key(name): value for value, name in declared.items()}
-    highest = max([0, *declared, *(value for case in present for value in (*present[case], *named[case]))])
-    numbering: dict[str, dict[int, int]] = {case: {} for case in present}
-    for case, own in named.items():
-        for value, name in own.items():
-            key = name_key(name)
-            # Slicer's default name says no more than the value does.
-            if (
-                value in declared
-                or key == f"segment {value}"
-                or (value in names and name_key(names[value]) == key)
-            ):
-                continue
-            if key not in value_of or sum(name_key(other) == key for other in own.values()) > 1:
-                highest += value in names
-                value_of[key] = highest if value in names else value
-                names[value_of[key]] = name
-            if value_of[key] != value:
-                numbering[case][value] = value_of[key]
-    whites = Counter(value for values in present.values() for value in values)
-    if whites and len(names) <= 1 and are_binary_masks(present.values()):
-        white = max(whites, key=lambda value: (whites[value], value))
-        numbering = {case: dict.fromkeys(set(values) - {white}, white) for case, values in present.items()}
-        names = dict.fromkeys([white], *names.values()) if names else {}
-    return numbering, dict(sorted(names.items()))

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from tubule.dataset.cases import Dataset
-from tubule.dataset.classes import Classes, common_numbering
+from tubule.dataset.classes import Classes
 from tubule.dataset.comparisons import find_problems
 from tubule.dataset.facts import CaseFacts, inspect_case
 from tubule.dataset.problems import Problem
 from tubule.errors import InputError
 from tubule.execution.threads import map_threads, thread_count
+from tubule.geometry.numbering import common_numbering
 
 _MAX_DEFAULT_THREADS = 4  # Each holds a whole image.
 _ERRORS_SHOWN = 20

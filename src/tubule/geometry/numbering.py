@@ -1,7 +1,8 @@
 """Make class values mean the same in different files."""
 
 import itertools
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -43,6 +44,47 @@ def with_names(volume: Volume, names: Mapping[int, str]) -> Volume:
     mapping = numbering_by_name(volume.names, names)
     own = {mapping[value]: name for value, name in volume.names.items()}
     return Volume(renumbered(volume.foreground, mapping), volume.grid, dict(sorted({**own, **names}.items())))
+
+
+def is_placeholder(value: int, name: str) -> bool:
+    """Tell whether a name is Slicer's default, which says no more than the value does."""
+    return name_key(name) == f"segment {value}"
+
+
+def common_numbering(
+    present: Mapping[str, Collection[int]],
+    named: Mapping[str, Mapping[int, str]],
+    declared: Mapping[int, str],
+) -> tuple[dict[str, dict[int, int]], dict[int, str]]:
+    """Return each case's new values, such that one value is one structure throughout, and their names.
+
+    `present` gives the values in each case, and `named` the names that its file gives them.
+    """
+    names = dict(declared)
+    value_of = {name_key(name): value for value, name in declared.items()}
+    highest = max([0, *declared, *(value for case in present for value in (*present[case], *named[case]))])
+    numbering: dict[str, dict[int, int]] = {case: {} for case in present}
+    for case, own in named.items():
+        for value, name in own.items():
+            key = name_key(name)
+            is_in_place = value in names and name_key(names[value]) == key
+            if value in declared or is_placeholder(value, name) or is_in_place:
+                continue
+            if key not in value_of or sum(name_key(other) == key for other in own.values()) > 1:
+                if value in names:
+                    highest += 1
+                    value_of[key] = highest
+                else:
+                    value_of[key] = value
+                names[value_of[key]] = name
+            if value_of[key] != value:
+                numbering[case][value] = value_of[key]
+    whites = Counter(value for values in present.values() for value in values)
+    if whites and len(names) <= 1 and are_binary_masks(present.values()):
+        white = max(whites, key=lambda value: (whites[value], value))
+        numbering = {case: dict.fromkeys(set(values) - {white}, white) for case, values in present.items()}
+        names = dict.fromkeys([white], *names.values()) if names else {}
+    return numbering, dict(sorted(names.items()))
 
 
 def match_labels(

@@ -7,6 +7,7 @@ from tubule import io
 from tubule.errors import InputError, concerning
 from tubule.execution.stages import Progress, silent
 from tubule.execution.workers import Workers
+from tubule.geometry.numbering import numbering_by_name, with_names
 from tubule.io.atomic import PathLike
 from tubule.io.names import declaration_near, read_declared
 from tubule.io.probabilities import find_probabilities, read_probabilities
@@ -38,7 +39,9 @@ def learn_atlas(
         raise InputError(
             f"no file in {predictions} is named like one in {labels}, such as {next(iter(truths))}."
         )
-    reading, declared = (reading or io.Reading()).near(labels), declaration_near(labels)
+    given = reading or io.Reading()
+    reading, declared = given.for_cohort(labels, truths), declaration_near(labels)
+    predicted = given.near(predictions) if predictions else given
     if ignore := read_declared(declared).ignore if declared else None:
         io.mention(f"Class {ignore} is left out, since {declared} says to ignore it.")
 
@@ -47,9 +50,13 @@ def learn_atlas(
         truth = replace(truth, foreground=truth.foreground.without(ignore))
         if name not in made:
             return truth, None, None
-        prediction = io.onto_grid(reading.labels(made[name]), truth.grid, sources=(made[name], truths[name]))
+        prediction = io.onto_grid(
+            predicted.labels(made[name]), truth.grid, sources=(made[name], truths[name])
+        )
         file = find_probabilities(made[name])
-        return truth, prediction, read_probabilities(file, like=prediction) if file else None
+        chances = read_probabilities(file, like=prediction) if file else None
+        values = numbering_by_name(prediction.names, truth.names)
+        return truth, with_names(prediction, truth.names), chances and chances.renumbered(values)
 
     inputs = [
         labels,
