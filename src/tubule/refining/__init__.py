@@ -1,7 +1,7 @@
 """Name and repair vessels from the whole tree, by an atlas learned from labelled cases. No torch is needed."""
 
-from tubule.refining.applying import refine
+from tubule.refining.applying import assess, refine
 from tubule.refining.atlas import Atlas
-from tubule.refining.changes import Place, Refined
+from tubule.refining.changes import UNNAMED, Place, Refined
 
-__all__ = ["Atlas", "Place", "Refined", "refine"]
+__all__ = ["UNNAMED", "Atlas", "Place", "Refined", "assess", "refine"]

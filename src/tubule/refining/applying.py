@@ -29,6 +29,7 @@ def refine(
     *,
     probabilities: Probabilities | np.ndarray | None = None,
     bare: bool | None = None,
+    remove_unnamed: bool = False,
     warn: bool = True,
 ) -> Refined:
     """Name and clean a prediction, or name a bare mask, by what an atlas knows of the whole tree.
@@ -71,6 +72,19 @@ def refine(
             logging.getLogger("tubule").warning(message)
         return Refined(volume.foreground, volume.grid, volume.names, message=message)
     return account.refined(volume.grid, atlas.names | ({} if draft.bare else volume.names))
+
+
+@one_blas_thread
+def assess(volume: Labels, atlas: Atlas) -> Refined:
+    """Return a label map exactly as it is, with the atlas's doubts about it and its confidence in its names."""
+    volume = as_volume(volume)
+    known = np.isin(volume.foreground.values, [*atlas.classes, *atlas.solid])
+    labels = replace(volume, foreground=volume.foreground.relabelled(volume.foreground.values * known))
+    refiner = atlas.refiner(labels, None, bare=False)
+    if (outlined := refiner.draft.outlined()) is None:
+        return Refined(volume.foreground, volume.grid, volume.names)
+    account = Account(refiner.draft, outlined.labels, outlined, refiner.chances(outlined, Steps()), False)
+    return replace(account.refined(volume.grid, atlas.names | volume.names), foreground=volume.foreground)
 
 
 def _account(refiner: Refiner, atlas: Atlas) -> Account:

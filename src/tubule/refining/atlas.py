@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tubule.errors import InputError
+from tubule.execution.stages import Progress, silent
 from tubule.execution.threads import one_blas_thread
 from tubule.probabilities import Probabilities
 from tubule.refining.draft import Draft
@@ -85,6 +86,7 @@ class Atlas:
         predictions: Iterable[Labels | None] | None = None,
         probabilities: Iterable[Probabilities | None] | None = None,
         seed: int = 0,
+        progress: Progress = silent,
     ) -> "Atlas":
         """Learn from label maps that show whole cases of one anatomy.
 
@@ -108,9 +110,10 @@ class Atlas:
         sides = side_pairs({row: names.get(value, "") for row, value in enumerate(classes.tolist(), 1)})
         anatomy = Anatomy.of(facts, sides)
         placed = truths[0].grid.has_spacing, all(truth.grid.has_orientation for truth in truths)
-        return cls(
-            classes, solid, names, len(facts), largest, *placed, anatomy, Namer.learn(examples, anatomy, seed)
-        )
+        with progress("Learning", 1) as advance:
+            namer = Namer.learn(examples, anatomy, seed)
+            advance()
+        return cls(classes, solid, names, len(facts), largest, *placed, anatomy, namer)
 
     @one_blas_thread
     def validated(
@@ -131,6 +134,11 @@ class Atlas:
     def steps(self) -> tuple[str, ...]:
         """The names of the steps that refining takes."""
         return (self.chosen or Steps()).kept
+
+    @property
+    def unnamed(self) -> int:
+        """The value that naming gives to the parts of a mask that fit no class."""
+        return int(max([*self.classes, *self.solid])) + 1
 
     @property
     def ndim(self) -> int:
@@ -169,6 +177,6 @@ class Atlas:
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Atlas":
         """Read what `save` wrote. Nothing in the file is unpickled."""
-        from tubule.refining.storage import read
+        from tubule.refining.storage import atlas_path, read
 
-        return cls(**read(path))
+        return cls(**read(atlas_path(path)))

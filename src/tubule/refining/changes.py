@@ -1,6 +1,6 @@
 """What refining did to a label map, and where its names are in doubt."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -12,7 +12,8 @@ from tubule.refining.draft import Draft, Outlined
 from tubule.refining.pieces import Pieces
 from tubule.volume import Grid, Volume
 
-FORMAT = 1
+FORMAT = 2
+UNNAMED = "unnamed"
 _LEAST_NODES = 3
 _SURE = 0.7
 """A piece whose name is less likely than this is listed as a doubt."""
@@ -50,6 +51,16 @@ class Place:
     position: tuple[float, ...]
     voxel: tuple[int, ...]
     confidence: float | None
+    reason: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Opinion:
+    """The probability of each class value at the (N, ndim) array indices of a tree's nodes."""
+
+    voxels: np.ndarray
+    values: np.ndarray
+    chances: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,12 +81,24 @@ class Refined(Volume):
     doubts: list[Place] = field(default_factory=list)
     confidence: dict[int, float] = field(default_factory=dict)
     message: str | None = None
+    expected_dice: float | None = None
+    opinion: Opinion | None = field(default=None, repr=False)
+
+    def likeliest(self, voxel: Sequence[int], count: int = 5) -> list[tuple[int, float]]:
+        """Return the `count` likeliest classes of the vessel nearest to an array index, with their chances."""
+        if self.opinion is None:
+            return []
+        nearest = np.square((self.opinion.voxels - voxel) * self.spacing).sum(axis=1).argmin()
+        chances = self.opinion.chances[nearest]
+        rows = np.argsort(-chances, kind="stable")[:count]
+        return [(int(self.opinion.values[row]), float(chances[row])) for row in rows]
 
     def to_json(self) -> dict[str, Any]:
         """Return all but the voxels, as a case's entry in changes.json."""
         return {
             "unit": self.grid.unit,
             "message": self.message,
+            "expected_dice": self.expected_dice,
             "confidence": self.confidence,
             "changes": list(map(asdict, self.changes)),
             "doubts": list(map(asdict, self.doubts)),
@@ -121,7 +144,20 @@ class Account:
             sorted(self._changes(), key=lambda place: -place.voxels),
             sorted(doubts, key=lambda place: place.confidence or 0),
             {int(self._draft.values[label]): round(float(means[label]), 3) for label in labels.classes},
+            expected_dice=round(float(means[labels.classes].mean()), 3) if labels.count else None,
+            opinion=self._opinion(),
         )
+
+    def _opinion(self) -> Opinion | None:
+        if self._outlined is None:
+            return None
+        draft, firsts = self._draft, np.unique(self._outlined.territories.owners, return_index=True)[1]
+        voxels = self._outlined.labels.voxels[firsts, -len(self._spacing) :]
+        indices = np.empty_like(voxels)
+        indices[:, list(draft.turn.axes)] = np.where(
+            self._flipped, np.subtract(draft.grid.shape, 1) - voxels, voxels
+        )
+        return Opinion(indices, draft.values[1:], self._chances[:-1, 1:])
 
     def _nodes(self, voxels: np.ndarray) -> np.ndarray:
         return (

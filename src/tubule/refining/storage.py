@@ -10,13 +10,16 @@ import numpy as np
 from tubule.errors import InputError, check_format
 from tubule.io import blaming, case_name, replacing, write_json
 from tubule.io.atomic import PathLike
+from tubule.io.markups import slicer_points
 from tubule.refining import changes
 from tubule.refining.knowledge import Anatomy
 from tubule.refining.namer import Namer
 from tubule.refining.steps import Steps
 from tubule.refining.tree import Tree
+from tubule.wording import class_name
 
 FORMAT = 1
+_SHIPPED = Path(__file__).with_name("atlases")
 _PLAIN = ("case_count", "largest", "has_spacing", "has_orientation")
 
 
@@ -29,11 +32,29 @@ def changes_path(labels: PathLike) -> Path:
     return Path(labels).with_name(f"{case_name(labels)}.changes.json")
 
 
+def doubts_path(labels: PathLike) -> Path:
+    """Return where the doubts about a refined label file are kept as points for 3D Slicer."""
+    return Path(labels).with_name(f"{case_name(labels)}.doubts.mrk.json")
+
+
+def atlas_path(atlas: PathLike) -> Path:
+    """Return the file of an atlas, given that or the name of one that comes with Tubule."""
+    shipped = {path.stem: path for path in _SHIPPED.glob("*.npz")}
+    return Path(atlas) if Path(atlas).is_file() else shipped.get(str(atlas), Path(atlas))
+
+
+def _doubt_text(doubt: changes.Place, names: dict[int, str]) -> str:
+    other = class_name(doubt.other_label, names) if doubt.other_label else "no vessel"
+    return f"{class_name(doubt.label, names)}, {doubt.confidence:.0%} sure; or else {other}"
+
+
 def write_changes(labels: PathLike, refined: changes.Refined) -> None:
     """List the changes and the doubts of a result beside its label file."""
     write_json(
         changes_path(labels), {"format_version": changes.FORMAT, "names": refined.names, **refined.to_json()}
     )
+    points = (("doubt", _doubt_text(doubt, refined.names), doubt.position) for doubt in refined.doubts)
+    write_json(doubts_path(labels), slicer_points(points))
 
 
 def write(path: PathLike, atlas: Any) -> None:
