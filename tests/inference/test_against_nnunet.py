@@ -1,5 +1,7 @@
 """Random networks leave most voxels nearly undecided, so any slip shows in the labels."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -104,8 +106,10 @@ def test_a_cascade(tmp_path, spacing, least):
 def rewrite(folder, change):
     file = folder / "fold_0" / "checkpoint_final.pth"
     checkpoint = read_checkpoint(file)
-    change(checkpoint, checkpoint["init_args"]["plans"]["configurations"]["3d_fullres"])
+    plans = checkpoint["init_args"]["plans"]
+    change(checkpoint, plans["configurations"]["3d_fullres"])
     torch.save(checkpoint, file)
+    (folder / "plans.json").write_text(json.dumps(plans))
 
 
 def test_a_trainer_that_builds_another_network_than_its_plans_name(tmp_path):

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tubule.errors import InputError
 from tubule.foreground import Foreground
 from tubule.geometry.conventions import LPS_TO_RAS
 from tubule.volume import Grid, Image, Volume
@@ -71,6 +72,22 @@ def axis_codes(grid: Grid) -> str | None:
         return None
     world, forward = nearest_axes(grid.affine[:3, : len(grid.shape)])
     return "".join(("LR", "PA", "IS")[axis][up] for axis, up in zip(world, forward, strict=True))
+
+
+def checked_codes(codes: str) -> str:
+    """Return axis codes that a user gave, in capitals.
+
+    >>> checked_codes("lps")
+    'LPS'
+    """
+    letters = codes.strip().upper()
+    counts = [letters.count(one) + letters.count(other) for one, other in ("LR", "PA", "IS")]
+    if max(counts) > 1 or sum(counts) != len(letters) or len(letters) < 2:
+        raise InputError(
+            f"the orientation is {codes!r}, but must give the direction in which each array axis runs: one of "
+            "L or R, one of P or A and one of I or S, such as LPS or RAS."
+        )
+    return letters
 
 
 def nearest_axes(columns: np.ndarray) -> tuple[tuple[int, ...], list[bool]]:

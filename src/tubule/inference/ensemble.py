@@ -6,6 +6,7 @@ from functools import reduce
 
 import numpy as np
 
+from tubule.findings.lookup import classes_at
 from tubule.foreground import Foreground
 from tubule.probabilities import MOST_CLASSES, SURE_BACKGROUND, Probabilities, Segmentation
 
@@ -31,9 +32,7 @@ def average(members: Sequence[Segmentation]) -> Segmentation:
             sums[numbers < 0, 0] += 255
             sums[rows, 0] += table.background[own]
             sums[rows[:, None], np.searchsorted(classes, table.classes[own])] += table.values[own]
-            labelled = member.volume.foreground.locate(voxels)
-            chosen = np.zeros(len(voxels), int)
-            chosen[labelled >= 0] = member.volume.foreground.labels[labelled[labelled >= 0]]
+            chosen = classes_at(member.volume.foreground, voxels)
             votes[np.arange(len(voxels)), np.searchsorted(classes, chosen)] += _OWN_LABEL
         labels.append(classes[(sums + votes).argmax(axis=1)])
         kept.append(sums[:, 0] < 255 * SURE_BACKGROUND * len(members))

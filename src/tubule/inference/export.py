@@ -17,6 +17,8 @@ _VOXELS_PER_SLAB = 2**22
 _VOXELS_IN_CACHE = 2**14
 _MOST_DOUBTS = 2**24
 """A weak model is never sure. Of a larger scan, each slab keeps its share of so many voxels, the likeliest."""
+_SURELY_UNLABELLED = 129
+"""Of 255. Where the background has more than half, no class can win."""
 
 
 class Export:
@@ -39,7 +41,7 @@ class Export:
         self._kind, self._kept = np.min_scalar_type(classes), min(MOST_CLASSES, classes)
         self._labels: list[Foreground] = []
         self._support: list[Foreground] = []
-        self._tables = bytearray(), bytearray(), bytearray()
+        self._classes, self._values, self._background = bytearray(), bytearray(), bytearray()
 
     def take(self, complete: int) -> None:
         """Export each plane of the scan that depends only on the window's planes before `complete`."""
@@ -51,8 +53,8 @@ class Export:
 
     def result(self) -> tuple[Foreground, Probabilities]:
         """Return what was taken."""
-        classes = np.frombuffer(self._tables[0], self._kind).reshape(-1, self._kept)
-        values, background = (np.frombuffer(table, np.uint8) for table in self._tables[1:])
+        classes = np.frombuffer(self._classes, self._kind).reshape(-1, self._kept)
+        values, background = np.frombuffer(self._values, np.uint8), np.frombuffer(self._background, np.uint8)
         support = self._stacked(self._support)
         return self._stacked(self._labels), Probabilities(
             support, classes, values.reshape(classes.shape), background
@@ -79,14 +81,18 @@ class Export:
         self._labels.append(Foreground.from_array(labels))
         self._support.append(Foreground.from_array(support))
 
-    def _keep(self, support: np.ndarray, *tables: np.ndarray) -> None:
+    def _keep(
+        self, support: np.ndarray, classes: np.ndarray, values: np.ndarray, background: np.ndarray
+    ) -> None:
         """Store a slab's classes, values and background, and clear from `support` what is beyond its share."""
-        quota, background = _MOST_DOUBTS * support.size // math.prod(self._shape), tables[-1]
+        quota = _MOST_DOUBTS * support.size // math.prod(self._shape)
         if len(background) > quota:
-            kept = background < max(np.partition(background, quota)[quota], 129)
-            support[support], tables = kept, tuple(table[kept] for table in tables)
-        for stored, table in zip(self._tables, tables, strict=True):
-            stored.extend(table.tobytes())
+            kept = background < max(np.partition(background, quota)[quota], _SURELY_UNLABELLED)
+            support[support] = kept
+            classes, values, background = classes[kept], values[kept], background[kept]
+        self._classes.extend(classes.tobytes())
+        self._values.extend(values.tobytes())
+        self._background.extend(background.tobytes())
 
     def _interpolated(
         self, near: np.ndarray, sources: list[np.ndarray], shares: list[np.ndarray]
@@ -103,7 +109,8 @@ class Export:
             outputs = weights.new_zeros(len(voxels[0]), sums.shape[1])
             for (i, along_i), (j, along_j), (k, along_k) in itertools.product(*choices):
                 corner = torch.from_numpy(i + j + k).to(sums.device)
-                share = torch.from_numpy(along_i * along_j * along_k).to(sums.device) / weights.take(corner)
+                share = torch.from_numpy(along_i * along_j * along_k).to(sums.device)
+                share /= weights.view(-1).index_select(0, corner)
                 outputs.addcmul_(sums.index_select(0, corner).float(), share[:, None])
             yield voxels, outputs
 

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from dataclasses import astuple, replace
 from typing import Any
 
@@ -23,6 +24,12 @@ _BATCH_VOXELS = {"cpu": 2**17, "gpu": 2**21}
 _SLIGHT_WORK = 2**19
 """Voxels of all tiles together, up to which nothing noticeable can be saved."""
 _SWAP = (1, 0, 2)
+_SHORT_OF_MEMORY = re.compile(
+    "out of memory|insufficient memory|invalid buffer size|alloc(ation)?_failed|failed to allocate"
+    "|unable to find (an engine|a valid cudnn algorithm)",
+    re.IGNORECASE,
+)
+"""How CUDA, cuDNN, cuBLAS and Apple's backend say so. Only the first has an error class for it."""
 
 
 def segment(
@@ -103,10 +110,13 @@ def segment(
     for placement, remedy in on_gpu.items() if device != CPU else ():
         try:
             return attempt(placement)
-        except RuntimeError as error:  # Apple's backend has no error class for this.
-            if "out of memory" not in str(error):
+        except NotImplementedError:
+            cause = f"torch {torch.__version__} lacks an operation on this GPU"
+        except RuntimeError as error:
+            if not _SHORT_OF_MEMORY.search(str(error)):
                 raise
-        logging.getLogger("tubule").warning(f"The GPU's memory is short, so {remedy}, which is slower.")
+            cause = "The GPU's memory is short"
+        logging.getLogger("tubule").warning(f"{cause}, so {remedy}, which is slower.")
     return attempt(Placement(CPU, CPU, _BATCH_VOXELS["cpu"]))
 
 

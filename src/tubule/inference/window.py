@@ -89,7 +89,9 @@ class Window:
                 covered = self._covering_layer(layer)
                 self._read_to(along.span(covered).stop)
                 self._run([(covered, *tile) for tile in in_cover], advance)
-            waiting = {(layer, *tile) for tile in set(in_layer).difference(in_cover * (covered == layer))}
+            waiting = {(layer, *tile) for tile in in_layer}
+            if covered == layer:
+                waiting -= {(layer, *tile) for tile in in_cover}
             while due := [tile for tile in sorted(waiting) if self._matters(tile)]:
                 self._run(due, advance)
                 waiting.difference_update(due)

@@ -19,7 +19,7 @@ from tubule.io.messages import blaming, mention
 from tubule.io.names import Names, names_near, read_names
 from tubule.volume import Volume
 
-_ENDINGS_WITH_NAMES = (".seg.nrrd", ".nrrd", ".seg.nhdr", ".nhdr", ".dcm")
+_ENDINGS_WITH_NAMES = (".nii.gz", ".nii", ".seg.nrrd", ".nrrd", ".seg.nhdr", ".nhdr", ".dcm")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,16 +11,22 @@ from tubule.errors import InputError
 from tubule.io.atomic import replacing
 
 _NUMPY_SCALAR = np.float64(0).__reduce__()[0]
+_NUMPY_ARRAY = np.zeros(0).__reduce__()[0]
+_PLAIN_TYPES = np.typecodes["AllInteger"] + np.typecodes["Float"] + "?U"
+"""Arrays of objects stay out, since those may be anything."""
 _HARMLESS: list[Any] = [
     _NUMPY_SCALAR,
-    (_NUMPY_SCALAR, "numpy.core.multiarray.scalar"),  # Its name before NumPy 2.
+    _NUMPY_ARRAY,
+    (_NUMPY_SCALAR, "numpy.core.multiarray.scalar"),  # Their names before NumPy 2.
+    (_NUMPY_ARRAY, "numpy.core.multiarray._reconstruct"),
+    np.ndarray,
     np.dtype,
-    *(type(np.dtype(kind)) for kind in ("f2", "f4", "f8", "i4", "i8")),
+    *{type(np.dtype(code)) for code in _PLAIN_TYPES},
 ]
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
-    """Load tensors and plain values, and the NumPy numbers in a stock checkpoint's log. No code is run."""
+    """Load tensors and plain values, and the NumPy numbers and arrays in a stock checkpoint. No code is run."""
     try:
         with torch.serialization.safe_globals(_HARMLESS):
             checkpoint = torch.load(path, map_location="cpu", weights_only=True)

@@ -1,5 +1,6 @@
 """Where and with how many threads torch runs, and how long a CPU would take."""
 
+import logging
 import math
 import random
 import time
@@ -20,6 +21,8 @@ _MOST_THREADS = 8
 """More do not speed up the small convolutions that are feasible on a CPU."""
 _TIMED_VOXELS = 32**3
 """On a smaller patch, the time is mostly overhead."""
+_FIRST_TORCH_FOR_MPS = "2.8"
+"""Earlier ones lack the transposed 3D convolution there."""
 
 
 def choose_device(name: str | None, gpus: int = 1) -> torch.device:
@@ -29,6 +32,12 @@ def choose_device(name: str | None, gpus: int = 1) -> torch.device:
             f"gpus is {gpus}, which needs that many CUDA devices; torch finds {torch.cuda.device_count()}."
         )
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if present["mps"] and name in (None, "mps") and torch.__version__ < _FIRST_TORCH_FOR_MPS:
+        cause = f"Apple's GPU needs torch {_FIRST_TORCH_FOR_MPS} or later, and this is {torch.__version__}."
+        if name:
+            raise InputError(f"{cause} Upgrade torch, or give --device cpu.")
+        logging.getLogger("tubule").warning(f"{cause} The CPU is used.")
+        present["mps"] = False
     if name is not None and not present.get(name):
         raise InputError(
             f"device is {name!r}, but torch finds only {', '.join(filter(present.get, present))}."

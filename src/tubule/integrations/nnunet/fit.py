@@ -12,6 +12,8 @@ QUANTILES = "image_quantiles"
 _SAMPLES = 10**6
 _ALL_AXES_OFF, _ONE_AXIS_OFF = 5, 20
 """Factors of spacing. Thick slices alone differ by up to ten; other units differ by ten along every axis."""
+_ORDINARY_MM = 1.0
+"""Scanners give about this or less, however coarse the copies were that a model trained on."""
 _SPAN_OFF = 5
 _OFFSET = 1024
 _SOFT_TISSUE, _AIR = (-150, 150), (-1015, -200)
@@ -27,13 +29,13 @@ def spacing_misfit(spacing: Sequence[float], usual: Sequence[float]) -> str | No
     """Say how a scan's spacing is beyond belief for a model, if it is.
 
     >>> spacing_misfit((0.5, 0.5, 5), (0.5, 0.5, 0.5))
+    >>> spacing_misfit((0.4, 0.4, 0.6), (6, 6, 6))
     >>> spacing_misfit((0.1, 0.1), (1, 1))
     'has a spacing of 0.1 x 0.1 mm, but the model was trained on 1 x 1 mm. Check the units in its header'
     """
-    ratios = np.log(np.divide(spacing, usual))
-    if max(ratios.min(), -ratios.max()) < math.log(_ALL_AXES_OFF) and max(abs(ratios)) < math.log(
-        _ONE_AXIS_OFF
-    ):
+    coarser = np.divide(spacing, usual)
+    finer = np.minimum(usual, _ORDINARY_MM) / spacing
+    if all(factors.min() < _ALL_AXES_OFF and factors.max() < _ONE_AXIS_OFF for factors in (coarser, finer)):
         return None
     own, trained = (" x ".join(f"{size:.3g}" for size in sizes) for sizes in (spacing, usual))
     return (

@@ -21,7 +21,8 @@ from tubule.geometry import Reorientation
 from tubule.geometry.axes import AxisOrder, reorients
 from tubule.integrations.nnunet import fit, networks, preprocessing
 from tubule.integrations.nnunet.checkpoints import read_checkpoint
-from tubule.integrations.nnunet.folds import Fold, FoldFolder
+from tubule.integrations.nnunet.folds import Fold
+from tubule.integrations.nnunet.model_files import ModelFiles
 from tubule.integrations.nnunet.records import digest_files
 from tubule.integrations.nnunet.settings import ModelNotes
 from tubule.planning.parents import resolve
@@ -46,7 +47,9 @@ class _Effort:
 
 
 class Model:
-    """The ensemble of the `folds`, by default all, that have the checkpoint ("final", "best" or "latest").
+    """The ensemble of the `folds` that have the checkpoint ("final", "best" or "latest").
+
+    `orientation` states the axis codes of the training files, for a model that does not record them.
 
     Attributes
     ----------
@@ -55,6 +58,10 @@ class Model:
     channels : list of str
     names : dict of int to str
         The classes, in the values of the training labels.
+    values : list of int
+        Those values, with or without a name.
+    orientation : str or None
+        The axis codes to which scans are turned, if they are known and matter.
     ndim : int
         Of the training images.
     pictures : bool
@@ -62,38 +69,30 @@ class Model:
     """
 
     def __init__(
-        self, folder: Path, device: torch.device, checkpoint: str = "final", folds: Sequence[Fold] = ()
+        self,
+        folder: Path,
+        device: torch.device,
+        checkpoint: str = "final",
+        folds: Sequence[Fold] = (),
+        orientation: str | None = None,
     ) -> None:
-        wanted = [FoldFolder(folder, fold) for fold in dict.fromkeys(folds)] or FoldFolder.all_in(folder)
-        self.folds = [fold for fold in wanted if fold.checkpoint(checkpoint).exists()]
-        missing = [fold.path for fold in wanted if fold not in self.folds]
-        if not self.folds or (folds and missing):
-            raise InputError(
-                f"{missing[0] if missing else folder} has no checkpoint_{checkpoint}.pth. "
-                "Finish the training, or pick another with --checkpoint or --folds."
-            )
-        for path in missing:
-            log.warning(f"{path} has no checkpoint_{checkpoint}.pth, and is left out.")
-        self.files, self._device = [fold.checkpoint(checkpoint) for fold in self.folds], device
-        # plans.json is rewritten whenever any fold starts; the checkpoint has what it was trained with.
-        self._first = read_checkpoint(self.files[0])
-        self._first.pop("optimizer_state", None)
-        arguments = self._first["init_args"]
-        self._plans, self._description = arguments["plans"], arguments["dataset_json"]
-        self._configuration = resolve(self._plans, arguments["configuration"])
+        self._stored, self._device = ModelFiles.read(folder, checkpoint, folds), device
+        self.folds, self.files = self._stored.folds, self._stored.checkpoints + self._stored.edited
+        self._plans, self._description = self._stored.plans, self._stored.description
+        self._configuration = resolve(self._plans, self._stored.configuration_name)
         if "architecture" not in self._configuration:  # Plans from before nnU-Net 2.3.
             self._configuration = networks.modernised(self._configuration)
         preprocessing.check_supported(self._configuration)
         self.notes = ModelNotes.of(self._configuration)
-        self.channels = list(
-            self._description.get("channel_names", self._description.get("modality")).values()
-        )
+        channels = self._description.get("channel_names") or self._description["modality"]
+        self.channels = [channels[key] for key in sorted(channels, key=int)]
         self._classes = Classes.from_json(self.notes.classes) if self.notes.classes else None
         self.names = dict(self._classes.names) if self._classes else self._declared_names()
+        self.values = list(self._classes.values) if self._classes else self._network_classes()
         self._reader = self._plans["image_reader_writer"]
         unplaced = self._classes is not None and not self.notes.orientation
         self.pictures = self._description.get("pictures", self._reader in _PICTURE_READERS or unplaced)
-
+        self.orientation = self._training_orientation(orientation)
         self.ndim = 2 if self._plans["original_median_shape_after_transp"][0] == 1 else 3
         self._one_at_a_time = threading.Lock()
 
@@ -104,11 +103,21 @@ class Model:
                 raise InputError(
                     f"{folder} is the second stage of a cascade, and needs its first in {sibling}."
                 )
-            self._previous = Model(sibling, device, checkpoint)
+            self._previous = Model(sibling, device, checkpoint, orientation=self.orientation)
 
     def digest(self) -> str:
-        """Hash the checkpoints, to tell this model's predictions from another's."""
+        """Hash the model's files, to tell this model's predictions from another's."""
         return digest_files(self.files + (self._previous.files if self._previous else []))
+
+    @property
+    def takes_scans_as_stored(self) -> bool:
+        """Whether scans cannot be turned to the training files' orientation, because that is unknown."""
+        return not self.orientation and not reorients(self._reader)
+
+    def own_values(self, classes: Sequence[int]) -> list[int]:
+        """Return the values that some of the network's classes have in the training labels."""
+        value_of = dict(zip(self._network_classes(), self.values, strict=True))
+        return [value_of[number] for number in classes if number in value_of]
 
     def segment(
         self,
@@ -131,7 +140,7 @@ class Model:
         array, spacing = turn.apply(image.array), self._spacing(image.grid, turn, source)
         if len(spacing) == 2:
             array, spacing = array[:, None], [_FLAT_SPACING, *spacing]
-        if (self.ndim == 2) != (array.shape[1] == 1):
+        if not self._takes(array.shape[1:], len(turn.axes)):
             kind = "2D images" if self.ndim == 2 else "volumes"
             raise InputError(f"{source} has shape {image.grid.shape}, but the model was trained on {kind}.")
         if not force and (misfit := self._misfit(array, spacing, turn)):
@@ -159,6 +168,15 @@ class Model:
             found = replace(found, classes=values[found.classes])
         return Segmentation(Volume(labels, image.grid, self.names), found.turned(back.axes, back.flips))
 
+    def _takes(self, shape: tuple[int, ...], ndim: int) -> bool:
+        """Tell whether a scan of `ndim` axes, which has this `shape` for the network, is of the model's kind."""
+        is_flat = shape[0] == 1
+        if self.ndim == 2:
+            return is_flat
+        works_by_slices = len(self._configuration["patch_size"]) == 2
+        slices_are_pictures = ndim == 3 or self._plans["transpose_forward"][0] == 0
+        return not is_flat or (works_by_slices and slices_are_pictures)
+
     def _predict(
         self, image: np.ndarray, spacing: list[float], effort: _Effort
     ) -> tuple[Foreground, Probabilities]:
@@ -170,9 +188,8 @@ class Model:
             )
         coarse = None
         if self._previous:
-            coarse = self._previous._predict(image, spacing, replace(effort, probabilities=False))[
-                0
-            ].to_array(np.int16)
+            earlier, _ = self._previous._predict(image, spacing, replace(effort, probabilities=False))
+            coarse = earlier.to_array(np.int16)
         normalised = preprocessing.normalised(image, self._configuration, self._intensities)
         with self._one_at_a_time:
             return inference.segment(
@@ -181,16 +198,16 @@ class Model:
 
     @cached_property
     def _network(self) -> inference.TileNetwork:
-        labels = [value for name, value in self._description["labels"].items() if name != "ignore"]
-        classes = sorted(set(np.hstack(labels).astype(int).tolist()) - {0})
-        regions = self._description["regions_class_order"] if max(map(np.size, labels)) > 1 else []
+        classes = self._network_classes()
+        has_regions = max(map(np.size, self._description["labels"].values())) > 1
+        regions = self._description["regions_class_order"] if has_regions else []
         coarse = classes if self._previous else []
         counts = len(self.channels) + len(coarse), len(regions) or len(classes) + 1
         folds = []
-        for file in self.files:
-            checkpoint = self._first if file == self.files[0] else read_checkpoint(file)
+        for number, file in enumerate(self._stored.checkpoints):
+            checkpoint = read_checkpoint(file) if number else self._stored.first
             try:
-                folds.append(networks.load_network(checkpoint, self._configuration, *counts))
+                folds.append(networks.load_network(checkpoint, self._plans, self._configuration, *counts))
             except (RuntimeError, ImportError) as error:
                 raise InputError(
                     f"cannot be predicted: the weights in {file} do not fit the network of its plans. If "
@@ -201,7 +218,7 @@ class Model:
             self._configuration["patch_size"],
             counts[1],
             regions=regions,
-            flips=self._first.get("inference_allowed_mirroring_axes") or (),
+            flips=self._stored.first.get("inference_allowed_mirroring_axes") or (),
             mirror=self.notes.mirror,
             coarse=coarse,
         )
@@ -211,6 +228,21 @@ class Model:
         """The training data's, by channel. Early plans had another word for a channel."""
         key = "foreground_intensity_properties"
         return self._plans.get(f"{key}_per_channel") or self._plans[f"{key}_by_modality"]
+
+    def _network_classes(self) -> list[int]:
+        labels = [value for name, value in self._description["labels"].items() if name != "ignore"]
+        return sorted(set(np.hstack(labels).astype(int).tolist()) - {0})
+
+    def _training_orientation(self, stated: str | None) -> str | None:
+        recorded = self.notes.orientation
+        if stated and recorded and stated != recorded:
+            raise InputError(
+                f"--orientation is {stated}, but {self._stored.folder} records that its training files were "
+                f"{recorded}. Leave the option out."
+            )
+        if recorded or stated or self.pictures or reorients(self._reader):
+            return recorded or stated
+        return self._stored.training_orientation()
 
     def _declared_names(self) -> dict[int, str]:
         """Name the classes; a region's name serves only if the region is one class."""
@@ -232,12 +264,13 @@ class Model:
 
     def _turn(self, grid: Grid, source: object) -> Reorientation:
         """Return the change from a scan's axes to the network's."""
-        stored, trained = AxisOrder.of(grid), self.notes.orientation
+        stored, trained = AxisOrder.of(grid), self.orientation
         if trained and not stored.orientation:
             log.warning(f"{source} has no orientation. It is taken to be stored as the training files were.")
-        if stored.orientation and not trained and not reorients(self._reader):
+        if stored.orientation and self.takes_scans_as_stored:
             log.warning(
-                "The model does not record the orientation of its training data, so images are used as stored."
+                "The model does not record the orientation of its training data, so images are used as stored, "
+                f"which is {stored.orientation}. If those were stored otherwise, give theirs with --orientation."
             )
         read = stored.assuming(trained).towards(AxisOrder.of_reader(self._reader, trained), len(grid.shape))
         order = self._plans["transpose_forward"] if len(grid.shape) == 3 else (0, 1)
@@ -248,7 +281,8 @@ class Model:
     def _spacing(self, grid: Grid, turn: Reorientation, source: object) -> list[float]:
         if not (self.notes.in_pixels or self._reader == "NaturalImage2DIO"):
             if grid.has_spacing:
-                return [grid.spacing[axis] for axis in turn.axes]
+                spacing = preprocessing.spacing_as_read(grid)
+                return [spacing[axis] for axis in turn.axes]
             log.warning(f"{source} has no spacing, so that of the training images is used. See --spacing.")
         return list(self._plans["original_median_spacing_after_transp"][-len(turn.axes) :])
 

@@ -29,20 +29,26 @@ def modernised(configuration: dict[str, Any]) -> dict[str, Any]:
 
 
 def load_network(
-    checkpoint: dict[str, Any], configuration: dict[str, Any], inputs: int, outputs: int
+    checkpoint: dict[str, Any],
+    plans: dict[str, Any],
+    configuration: dict[str, Any],
+    inputs: int,
+    outputs: int,
 ) -> nn.Module:
     """Return a checkpoint's network: its trainer's own, if that is installed, or else that of its plans."""
-    builder = None
-    if (
-        checkpoint["trainer_name"] != "nnUNetTrainer"
-    ):  # The search takes seconds, as it imports every trainer.
-        builder = _trainer_builder(checkpoint, inputs, outputs)
-    network = builder or build_network(configuration["architecture"], inputs, outputs)
+    network = None
+    # The search takes seconds, as it imports every trainer.
+    if checkpoint["trainer_name"] != "nnUNetTrainer":
+        network = _built_by_trainer(checkpoint, plans, inputs, outputs)
+    if network is None:
+        network = build_network(configuration["architecture"], inputs, outputs)
     network.load_state_dict(checkpoint["network_weights"])
     return network
 
 
-def _trainer_builder(checkpoint: dict[str, Any], inputs: int, outputs: int) -> nn.Module | None:
+def _built_by_trainer(
+    checkpoint: dict[str, Any], plans: dict[str, Any], inputs: int, outputs: int
+) -> nn.Module | None:
     from nnunetv2.utilities.find_objects import recursive_find_trainer_class_by_name
     from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 
@@ -53,14 +59,14 @@ def _trainer_builder(checkpoint: dict[str, Any], inputs: int, outputs: int) -> n
             ).build_network_architecture
         except RuntimeError:
             return None
-        plans = PlansManager(checkpoint["init_args"]["plans"])
-        own = plans.get_configuration(checkpoint["init_args"]["configuration"])
+        manager = PlansManager(plans)
+        own = manager.get_configuration(checkpoint["init_args"]["configuration"])
         before_2_8 = (
             own.network_arch_class_name,
             own.network_arch_init_kwargs,
             own.network_arch_init_kwargs_req_import,
         )
-        first = (plans, own) if "plans_manager" in inspect.signature(build).parameters else before_2_8
+        first = (manager, own) if "plans_manager" in inspect.signature(build).parameters else before_2_8
         return build(*first, inputs, outputs, enable_deep_supervision=False)
 
 
@@ -79,11 +85,11 @@ def combine(
     In a cascade, `coarse` lists the classes of the stage before.
     """
     last_layers = [_last_layer(fold) for fold in folds]
-    for layer in filter(None, last_layers * (not regions)):
-        # A softmax does not change, and 16 bits are most precise near zero, which is now the decision.
-        layer.weight.data, layer.bias.data = (
-            values - values[0] for values in (layer.weight.data, layer.bias.data)
-        )
+    if not regions:
+        for layer in filter(None, last_layers):
+            # A softmax does not change, and 16 bits are most precise near zero, which is now the decision.
+            layer.weight.data = layer.weight.data - layer.weight.data[0]
+            layer.bias.data = layer.bias.data - layer.bias.data[0]
     forward = _Average([accelerate(fold) for fold in folds], len(patch) == 2, flips, mirror, coarse)
     patch, layer = (1, *patch)[-3:], last_layers[0]
     if layer is None or len(folds) > 1 or mirror or layer.in_channels >= outputs:
@@ -99,18 +105,22 @@ def _last_layer(network: nn.Module) -> Any:
     return decoder.seg_layers[-1] if stock and type(decoder).__name__ in _STOCK_DECODERS else None
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Average:
     folds: list[nn.Module]
     flat: bool
     flips: Sequence[int]
     mirror: Mirror | None
     coarse: Sequence[int]
+    device: torch.device | None = None
+    """Where all the folds are."""
 
     def __call__(self, tiles: torch.Tensor) -> torch.Tensor:
-        if next(self.folds[0].parameters()).device != tiles.device:
+        if self.device != tiles.device:
+            self.device = None  # A full GPU can end the move halfway.
             for fold in self.folds:
                 fold.to(tiles.device)
+            self.device = tiles.device
         tiles = tiles[:, :, 0] if self.flat else tiles
         outputs = self._over_folds(tiles, self.coarse)
         if self.mirror:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from nibabel.nifti1 import Nifti1Header
 from nnunetv2.preprocessing.normalization import default_normalization_schemes
 
 from tubule.errors import InputError
 from tubule.inference import Resampling
 from tubule.inference.resizing import ORDERS
+from tubule.volume import Grid
 
 _ANISOTROPY = 3
 """Where slices are thicker than this many voxels, nnU-Net resamples across them with a lower order."""
@@ -53,6 +55,19 @@ def normalised(image: np.ndarray, configuration: dict[str, Any], properties: dic
         except AssertionError as error:
             raise InputError(f"cannot be normalised as the model asks ({error}).") from error
     return result
+
+
+def spacing_as_read(grid: Grid) -> Sequence[float]:
+    """Return the spacing that nnU-Net's reader reports, to its last digit.
+
+    A tilted grid's axes are off by a rounding error, and at a ratio of exactly 3 that would decide how slices
+    are resampled.
+    """
+    if isinstance(grid.header, Nifti1Header):
+        stated = grid.header["pixdim"][1 : 1 + len(grid.shape)]
+        return stated.tolist() if np.allclose(stated, grid.spacing, rtol=1e-4, atol=0) else grid.spacing
+    is_tilted = np.count_nonzero(grid.affine[:3, : len(grid.shape)]) > len(grid.shape)
+    return [float(f"{size:.12g}") for size in grid.spacing] if is_tilted else grid.spacing
 
 
 def resampling(shape: Sequence[int], spacing: Sequence[float], configuration: dict[str, Any]) -> Resampling:

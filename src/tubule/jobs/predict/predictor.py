@@ -2,24 +2,33 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tubule import refining
+from tubule.checks import name_key
 from tubule.errors import InputError, check_choice, require
 from tubule.execution.stages import AUTOMATIC, Hardware, Progress, silent
 from tubule.geometry import PICTURE
+from tubule.geometry.turning import axis_codes, checked_codes
 from tubule.integrations.nnunet.folds import Fold, FoldFolder
+from tubule.integrations.nnunet.postprocessing import Groups, keep_largest, stored_groups
 from tubule.integrations.nnunet.project import only_model
 from tubule.integrations.nnunet.records import digest_files
 from tubule.io import read_image
 from tubule.io.atomic import PathLike
+from tubule.io.images import read_grid
 from tubule.probabilities import Segmentation
 from tubule.volume import Grid, Image, Volume
+
+if TYPE_CHECKING:
+    from tubule.integrations.nnunet.model import Model
 
 CHECKPOINTS = ("final", "best", "latest")
 Models = PathLike | Sequence[PathLike]
@@ -38,6 +47,19 @@ def find_model(path: Path) -> Path:
     return path
 
 
+def _interface(model: "Model") -> tuple[object, ...]:
+    """Return what the members of an ensemble must share."""
+    names = {value: name_key(name) for value, name in model.names.items()}
+    # A single channel has no order, and its name only picks each model's own normalisation.
+    channels = list(map(name_key, model.channels)) if len(model.channels) > 1 else None
+    return channels, model.values, names
+
+
+def _described(model: "Model") -> str:
+    classes = ", ".join(f"{value} {model.names.get(value, '')}".strip() for value in model.values)
+    return f"the channels {', '.join(model.channels)} and the classes {classes}"
+
+
 class Predictor:
     """A trained model, or an ensemble of several. Call it with a scan to get its labels.
 
@@ -47,15 +69,28 @@ class Predictor:
         The `OUT` of a run, or any nnU-Net v2 model's folder. Several must have the same channels and classes.
     checkpoint : {"final", "best", "latest"}
     folds : sequence of int or "all"
-        The folds to average; by default each that has the checkpoint.
+        The folds to average; by default each numbered one that has the checkpoint, or else `fold_all`.
     step : float
         The greatest distance between tiles, as a share of their side.
     exact : bool
         Run every tile, in float32.
     refine : bool
         Apply the atlas of the first model's first fold, if it has one.
+    postprocess : bool
+        Keep only the largest pieces that the model's own `postprocessing.json` names. That can hide an occlusion.
+    orientation : str, optional
+        The axis codes of the training files, such as "LPS", for a model that does not tell them.
     force : bool
         Predict even a scan whose spacing or intensities are clearly not those of the training data.
+    hardware : Hardware
+        The device and the number of threads.
+
+    Attributes
+    ----------
+    channels : list of str
+        What the model takes, in order.
+    names : dict of int to str
+        The classes that it gives.
     """
 
     def __init__(
@@ -67,6 +102,8 @@ class Predictor:
         step: float = 0.5,
         exact: bool = False,
         refine: bool = True,
+        postprocess: bool = False,
+        orientation: str | None = None,
         force: bool = False,
         hardware: Hardware = AUTOMATIC,
     ) -> None:
@@ -83,18 +120,28 @@ class Predictor:
 
         self.device, self._threads = choose_device(hardware.device), hardware.threads
         self._step, self._exact, self._force = step, exact, force
-        self._models = [Model(folder, self.device, checkpoint, folds) for folder in self.folders]
+        self._orientation = orientation and checked_codes(orientation)
+        self._models = [
+            Model(folder, self.device, checkpoint, folds, self._orientation) for folder in self.folders
+        ]
         first = self._models[0]
         self.channels, self.names = first.channels, first.names
         for folder, other in zip(self.folders, self._models, strict=True):
-            if (len(other.channels), other.names) != (len(self.channels), self.names):
+            if _interface(other) != _interface(first):
                 raise InputError(
-                    f"{folder} has the channels {other.channels} and the classes {other.names}, but "
-                    f"{self.folders[0]} has {self.channels} and {self.names}. An ensemble needs the same."
+                    f"{folder} has {_described(other)}, but {self.folders[0]} has {_described(first)}. "
+                    "An ensemble needs the same."
                 )
         self._atlas_file = first.folds[0].atlas if refine and first.folds[0].atlas.exists() else None
         self.files = [*(file for model in self._models for file in model.files), first.folds[0].atlas]
         self._atlas = refining.Atlas.load(self._atlas_file) if self._atlas_file else None
+        self._largest_of: Groups | None = None
+        if postprocess:
+            file, groups = stored_groups(self.folders, [fold.fold for fold in first.folds])
+            if self._atlas:
+                raise InputError("--postprocess takes the place of the model's atlas. Give --no-refine too.")
+            self._largest_of = [first.own_values(group) for group in groups]
+            self.files.append(file)
 
     def __call__(
         self, scan: Scan, *, spacing: ArrayLike | None = None, progress: Progress = silent
@@ -144,7 +191,10 @@ class Predictor:
         return result
 
     def refined(self, segmentation: Segmentation, source: object = "the image") -> Volume:
-        """Return what the atlas makes of the network's result; without an atlas, the network's labels."""
+        """Return what the atlas or the post-processing makes of the network's result, or else its labels."""
+        if self._largest_of:
+            labels = segmentation.volume
+            return replace(labels, foreground=keep_largest(labels.foreground, self._largest_of))
         if self._atlas is None:
             return segmentation.volume
         try:
@@ -168,7 +218,25 @@ class Predictor:
             "step": self._step,
             "exactness": self._exact,
             "refining": self._atlas_file and digest_files([self._atlas_file]),
+            "post-processing": self._largest_of,
+            "orientation": self._orientation,
         }
+
+    def refuse_mixed_orientations(self, scans: Iterable[Path]) -> None:
+        """Raise if scans would be used as stored and differ in that, since some must then be wrong."""
+        if self._force or not any(model.takes_scans_as_stored for model in self._models):
+            return
+        examples: dict[str | None, Path] = {}
+        for scan in scans:
+            with suppress(InputError):  # A damaged scan fails as a case, and spares the others.
+                examples.setdefault(axis_codes(read_grid(scan)), scan)
+        examples.pop(None, None)
+        if len(examples) > 1:
+            listed = ", ".join(f"{scan} is {codes}" for codes, scan in examples.items())
+            raise InputError(
+                f"the scans differ in orientation ({listed}), and the model does not tell that of its training "
+                "files. Give theirs with --orientation, or --force to predict each scan as it is stored."
+            )
 
     def _as_image(self, scan: Scan, spacing: ArrayLike | None) -> Image:
         if isinstance(scan, str | os.PathLike):
