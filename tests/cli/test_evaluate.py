@@ -416,7 +416,8 @@ def test_classes_are_chosen_and_grouped_by_name_or_value(tmp_path):
 
 def test_a_new_scoring_leaves_nothing_of_the_earlier_one_and_takes_nothing_else(tmp_path):
     def written():
-        return {path.relative_to("out").as_posix() for path in Path("out").rglob("*")}
+        found = {path.relative_to("out").as_posix() for path in Path("out").rglob("*")}
+        return {name for name in found if not name.startswith(".tubule")}
 
     tables = {"scores.json", "report.html", "summary.csv", "cases.csv", "classes.csv"}
     run("truth", "model", "truth", "-o", "out")

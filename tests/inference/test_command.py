@@ -153,13 +153,12 @@ def test_missing_files_are_added_and_stale_ones_go(model, scans, tmp_path):
         return predict(model, scans, tmp_path / "labels", hardware=ONE, **options)
 
     again()
-    made = again(probabilities=True, unrefined=tmp_path / "network")
+    made = again(probabilities=True)
     assert not made.skipped
-    assert arrays(tmp_path / "network") == arrays(tmp_path / "labels")
     assert len(again(probabilities=True).skipped) == len(again().skipped) == 2
     assert "another step" in again(step=1).failures["a 10:30"]
     assert all(path.exists() for path in made.probabilities.values())
-    again(step=1, refresh=True).require_all()
+    again(step=1, overwrite=True).require_all()
     assert not any(path.exists() for path in made.probabilities.values())
 
 
@@ -170,8 +169,8 @@ def test_a_case_that_was_interrupted_while_writing_is_done_again(model, scans, t
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("tubule.jobs.predict.case.write_probabilities", interrupt)
         predict(model, scans, tmp_path / "labels", probabilities=True, hardware=ONE)
-    moved = (tmp_path / "labels").rename(tmp_path / "moved")
-    made = predict(model, scans, moved, hardware=ONE)
+    assert not list_cases(tmp_path / "labels")
+    made = predict(model, scans, tmp_path / "labels", hardware=ONE)
     assert (len(made.files), made.skipped) == (2, [])
 
 

@@ -93,20 +93,19 @@ def test_labels_of_another_image_do_not_pass_for_finished_and_inputs_are_safe(mo
 def test_the_atlas_is_applied_as_the_refine_command_applies_it(model, tmp_path):
     atlas = shutil.copytree(model, tmp_path / "model") / "fold_0" / "atlas.npz"
     replace(Atlas.load(atlas), chosen=Steps(outline=0.1)).save(atlas)
-    scans, options = tmp_path / "in", {"unrefined": tmp_path / "beside"}
+    scans = tmp_path / "in"
     save(scans / "scan.nii", IMAGE, AFFINE)
-    made = predict(tmp_path / "model", scans, tmp_path / "delivered", **options)
+    made = predict(tmp_path / "model", scans, tmp_path / "delivered")
     tubule("predict", tmp_path / "model", scans, "-o", tmp_path / "plain", "--no-refine", "--probabilities")
     tubule("refine", tmp_path / "plain", "-o", tmp_path / "later", "--atlas", atlas)
-    delivered, later, beside, plain = (
-        read_labels(tmp_path / name / "scan.nii").array for name in ("delivered", "later", "beside", "plain")
+    delivered, later, plain = (
+        read_labels(tmp_path / name / "scan.nii").array for name in ("delivered", "later", "plain")
     )
     assert np.array_equal(delivered, later)
-    assert np.array_equal(beside, plain)
     assert not np.array_equal(delivered, plain)
     assert made.changes["scan"]["changes"]
-    assert predict(tmp_path / "model", scans, tmp_path / "delivered", **options).changes == made.changes
-    predict(tmp_path / "model", scans, tmp_path / "delivered", refine=False, refresh=True).require_all()
+    assert predict(tmp_path / "model", scans, tmp_path / "delivered").changes == made.changes
+    predict(tmp_path / "model", scans, tmp_path / "delivered", refine=False, overwrite=True).require_all()
     assert not (tmp_path / "delivered" / "scan.changes.json").exists()
 
 

@@ -57,7 +57,8 @@ def test_its_plan_split_and_scores_are_read():
 
 def test_its_plan_can_be_made_again_in_place():
     before = read("plan/plan.json")
-    tubule("plan", "data", "-o", "plan")
+    assert "--overwrite" in tubule("plan", "data", "-o", "plan", fails=True).stderr
+    tubule("plan", "data", "-o", "plan", "--overwrite")
     assert read("plan/plan.json")["fractal_dimension"] == pytest.approx(before["fractal_dimension"])
 
 

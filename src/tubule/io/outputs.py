@@ -1,10 +1,8 @@
-"""The one rule for what a command may write over."""
+"""Name outputs, and keep them apart from the inputs."""
 
-import hashlib
-import json
 import os
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from tubule.errors import InputError
@@ -13,51 +11,9 @@ from tubule.io.endings import ending_of, is_dicom
 from tubule.io.formats import open_file
 from tubule.io.messages import blaming
 from tubule.io.names import declaration_near
-from tubule.io.text_output import safe_name, write_json
-from tubule.wording import counted
+from tubule.io.text_output import safe_name
 
 _DATA_FILE_ENDINGS = {".nhdr": ".raw.gz", ".mhd": ".zraw"}
-
-
-@contextmanager
-def claiming(
-    outputs: Iterable[PathLike],
-    *,
-    job: str,
-    inputs: Iterable[PathLike | None],
-    overwrite: bool = False,
-    ours: Collection[Path] = (),
-) -> Iterator[None]:
-    """Refuse, before any work, outputs that would cost the user a file. Write them inside the block.
-
-    An input is never written over. Any other file is replaced only with `overwrite`, unless the same job
-    wrote it from the same inputs and nothing has changed it since. So a command can be repeated.
-
-    Parameters
-    ----------
-    outputs : iterable of path
-        Every file that the block may write or delete.
-    job : str
-        The command's name, and whatever else must be equal for a call to count as a repeat.
-    inputs : iterable of path or None
-        Every file that is read, of any kind. See `refuse_overwrite` for what a path stands for.
-    ours : collection of Path
-        Outputs that the job knows for its own from its own records.
-    """
-    files, sources = list(with_data_files(outputs)), [Path(path) for path in inputs if path]
-    _refuse_shared_names(files)
-    refuse_overwrite(files, sources)
-    receipt = _Receipt(job, sources)
-    before = {path: _stamp(path) for path in files}
-    known = set(with_data_files(ours))
-    foreign = [path for path in files if before[path] and path not in known and not receipt.lists(path)]
-    if foreign and not overwrite:
-        more = f", with {counted(len(foreign) - 1, 'other output')}" if foreign[1:] else ""
-        raise InputError(f"{foreign[0]} exists already{more}. Choose another output, or give --overwrite.")
-    try:
-        yield
-    finally:
-        receipt.add([path for path in files if _stamp(path) not in (None, before[path])])
 
 
 def refuse_overwrite(outputs: Iterable[PathLike], inputs: Iterable[PathLike]) -> None:
@@ -87,49 +43,9 @@ def file_names(names: Iterable[str]) -> dict[str, str]:
     return chosen
 
 
-class _Receipt:
-    """The files that a job wrote from some inputs. It lies in the user's cache, to leave results uncluttered.
-
-    Without a cache, a repeat merely needs `overwrite`.
-    """
-
-    def __init__(self, job: str, inputs: list[Path]) -> None:
-        call = ascii([job, sorted({os.path.realpath(path) for path in inputs})])
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
-        self._path = cache / "tubule" / "outputs-1" / f"{hashlib.sha256(call.encode()).hexdigest()[:32]}.json"
-        self._stamps: dict[str, str | None] = {}
-        with suppress(OSError, ValueError):
-            self._stamps = json.loads(self._path.read_bytes())
-
-    def lists(self, path: Path) -> bool:
-        return self._stamps.get(os.path.realpath(path)) == _stamp(path)
-
-    def add(self, written: list[Path]) -> None:
-        if written:
-            with suppress(OSError):
-                write_json(self._path, self._stamps | {os.path.realpath(p): _stamp(p) for p in written})
-
-
-def _stamp(path: Path) -> str | None:
-    """Return what changes whenever a file is edited or replaced; None if there is no file."""
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
-
-
 def _identity(path: Path) -> object:
     status = path.stat()
     return (status.st_dev, status.st_ino) if status.st_ino else os.path.normcase(path.resolve())
-
-
-def _refuse_shared_names(outputs: list[Path]) -> None:
-    places = set()
-    for path in outputs:
-        if (place := os.path.normcase(os.path.realpath(path))) in places:
-            raise InputError(f"two outputs would both be written to {path}. Give each a name of its own.")
-        places.add(place)
 
 
 def with_data_files(outputs: Iterable[PathLike]) -> Iterator[Path]:

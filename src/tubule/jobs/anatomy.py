@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tubule.io import write_image, write_json, write_labels
-from tubule.jobs.train.workspace import refuse_foreign
+from tubule.jobs.train.run_folder import refuse_foreign
 from tubule.phantoms import Phantom
 from tubule.phantoms.anatomy import NAMES, NOISE, anatomy_case
 from tubule.volume import Grid, Image

@@ -10,7 +10,8 @@ from tubule.integrations.nnunet.records import RUN_RECORD, read_record
 from tubule.io.atomic import PathLike
 from tubule.jobs.anatomy import write_generated
 from tubule.jobs.run import Run, run
-from tubule.jobs.train.workspace import DEMO_DATA, refuse_foreign
+from tubule.jobs.train.run_folder import refuse_foreign
+from tubule.jobs.train.workspace import DEMO_DATA
 from tubule.phantoms.demo import NAMES, demo_case
 
 _CASES = 30

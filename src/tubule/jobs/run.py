@@ -1,22 +1,25 @@
 """`tubule run`: train, predict the test cases, score them and report."""
 
 import logging
-import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from tubule import report
+from tubule import io, report
 from tubule.integrations.nnunet.records import RUN_RECORD, read_record
 from tubule.integrations.nnunet.settings import Settings
 from tubule.io.atomic import PathLike
-from tubule.jobs.evaluate.files import write_evaluation
+from tubule.jobs.evaluate.files import REPORT, evaluation_files, write_evaluation
+from tubule.jobs.plan.choice import Plan
 from tubule.jobs.plan.request import Request
-from tubule.jobs.predict import Predictions, predict
+from tubule.jobs.predict.case import Delivery, ScanFiles
+from tubule.jobs.predict.many import Predictions, deliver
+from tubule.jobs.predict.predictor import Predictor
 from tubule.jobs.source import Source
 from tubule.jobs.train import CONFIGURATION, train_in_workspace
+from tubule.jobs.train.run_folder import claiming_results
 from tubule.jobs.train.scorer import ALONE, REFINED, Scorer
 from tubule.jobs.train.validation import learned_nothing
 from tubule.jobs.train.workspace import Workspace
@@ -55,7 +58,7 @@ class Run(Mapping[str, Any]):
     @property
     def report(self) -> Path:
         """The page with the scores, the view, the plan and the curves."""
-        return self.out / "report.html"
+        return self.out / REPORT
 
     @cached_property
     def _stored(self) -> dict[str, Any]:
@@ -92,18 +95,25 @@ def run(
         It may also stand before `out`.
     **options
         The command's options, such as `quick=True`, `loss="cal"`, `groups="patients.csv"`, `device="cpu"` or
-        `refine=False`: any field of `Settings`, `Source` or `Hardware`, and `configuration` and `progress`.
+        `refine=False`: any field of `Settings`, `Source` or `Hardware`, and `configuration`,
+        `overwrite` and `progress`.
     """
     if isinstance(out, Settings):
         return run(dataset, settings, out, **options)  # type: ignore[arg-type]
     request, out = Request.of(dataset, options | {"settings": settings}), Path(out)
     workspace = Workspace.create(request, out, needs_test=True)
-    plan, fold = train_in_workspace(workspace, [0]), workspace.project.fold(CONFIGURATION, 0)
+    plan = train_in_workspace(workspace, [0])
+    outputs = evaluation_files(out, [REFINED, ALONE], workspace.split.test)
+    with claiming_results(out, [*outputs, out / REPORT], job="run", overwrite=request.overwrite) as claim:
+        return _test_and_report(workspace, plan, claim)
+
+
+def _test_and_report(workspace: Workspace, plan: Plan, claim: io.Claim) -> Run:
+    out, request, fold = workspace.out, workspace.request, workspace.project.fold(CONFIGURATION, 0)
     made = predict_test_cases(workspace, CONFIGURATION, out / "predictions", out / "network")
     methods = {REFINED: made.files, ALONE: made.unrefined} if made.changes else {ALONE: made.files}
     scorer = Scorer(workspace.dataset, request, methods)
     scores = scorer.score()
-    write_evaluation(scores, out)
     answer, view, details = scorer.sections(scores, made.changes)
     if not workspace.refine and request.refine is None:
         log.info("This run is from before Tubule could refine. To refine its predictions, add --refine.")
@@ -117,31 +127,37 @@ def run(
         details,
         report.record_section(read_record(out / RUN_RECORD)),
     ]
-    result = Run(out, fold.model, scores, made.files, warning)
-    report.write_report(result.report, f"Tubule run on {request.source.path.resolve().name}", sections)
-    return result
+    with claim.writing(sweep=True):
+        write_evaluation(scores, out)
+        report.write_report(out / REPORT, f"Tubule run on {request.source.path.resolve().name}", sections)
+    return Run(out, fold.model, scores, made.files, warning)
 
 
 def predict_test_cases(
     workspace: Workspace, name: str, folder: Path, unrefined: Path | None = None
 ) -> Predictions:
     """Predict with a configuration's fold 0 into `folder`. If they are refined, `unrefined` gets its own."""
-    dataset, request = workspace.dataset, workspace.request
-    if unrefined and unrefined.exists() and not (workspace.refine and folder.exists()):
-        shutil.rmtree(unrefined)  # The record that vouches for these files lies in `folder`.
-    made = predict(
+    dataset, request, spacing = workspace.dataset, workspace.request, workspace.request.source.spacing
+    hardware, progress = request.hardware, request.progress
+    predictor = Predictor(
         workspace.project.model_folder(name),
-        {case: dataset.cases[case].images for case in workspace.split.test},
-        folder,
-        spacing=request.source.spacing,
         folds=[0],
-        read=lambda case: dataset.read(case)[0],
         refine=workspace.refine,
-        unrefined=unrefined if workspace.refine else None,
         force=True,
-        refresh=True,
-        hardware=request.hardware,
-        progress=request.progress,
+        hardware=hardware,
     )
+    cases = [ScanFiles.into(folder, case, dataset.cases[case].images) for case in workspace.split.test]
+    delivery = Delivery(
+        predictor.origin(),
+        spacing=None if spacing is None else list(map(float, spacing)),
+        unrefined=unrefined,
+        read=lambda case: dataset.read(case)[0],
+        refresh=True,
+    )
+    with claiming_results(
+        workspace.out, delivery.outputs(cases), job="predict", overwrite=request.overwrite, check_first=False
+    ) as claim:
+        work = partial(delivery.predict, predictor, claim, progress=progress)
+        made = deliver(work, cases, delivery, predictor, hardware=hardware, progress=progress)
     made.require_all()
     return made

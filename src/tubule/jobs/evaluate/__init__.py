@@ -1,9 +1,9 @@
 """`tubule evaluate`: pair files by name, score them, and write the result."""
 
+import hashlib
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from tubule.geometry import warn_if_pixels
 from tubule.io.atomic import PathLike
 from tubule.io.names import declaration_near, read_declared
 from tubule.jobs.evaluate.case import ScoringOptions, score_case
-from tubule.jobs.evaluate.files import REPORT, is_folder, touched_files, write_evaluation
+from tubule.jobs.evaluate.files import REPORT, evaluation_files, is_folder, write_evaluation
 from tubule.jobs.evaluate.pairing import CaseFiles, pair_files
 from tubule.metrics import Evaluation, Protocol, choose_protocol, sentences
 from tubule.metrics.cohort import summarise
@@ -114,13 +114,15 @@ def evaluate_files(
         choose_protocol(protocol), reading, ignore, Selection.of(classes), search, min_length
     )
 
-    guard = out and io.claiming(
-        [*touched_files(out, methods, cases), *([report] if report else [])],
-        job=ascii(["evaluate", [path.resolve() for path in sources], settings, only_predicted, pool]),
+    outputs = evaluation_files(out, methods, cases) if out else []
+    # The file of names counts among the inputs, since a job's name must not change when a study moves.
+    choices = replace(settings, reading=replace(reading, names=None)), only_predicted, pool
+    with io.claiming(
+        [*outputs, report] if report else outputs,
+        job=f"evaluate {hashlib.sha256(ascii(choices).encode()).hexdigest()[:16]}",
         inputs=[*sources, reading.names_file],
         overwrite=overwrite,
-    )
-    with guard or nullcontext():
+    ) as claim:
         evaluation = score_methods(cases, settings, Workers(threads, scheduler, memory, progress))
         # With one pair, a file that cannot be used leaves nothing to report.
         if not evaluation.cases or (evaluation.errors and len(cases) == len(methods) == 1):
@@ -134,12 +136,13 @@ def evaluate_files(
             scope=replace(evaluation.scope, found=found, left_out=pairing.left_out, folds=pairing.folds),
         )
         log_cautions(evaluation)
-        if out:
-            write_evaluation(evaluation, out)
-        if report:
-            from tubule.jobs.evaluate.page import report_scores  # Plotting is slow to import.
+        with claim.writing(sweep=True):
+            if out:
+                write_evaluation(evaluation, out)
+            if report:
+                from tubule.jobs.evaluate.page import report_scores  # Plotting is slow to import.
 
-            report_scores(report, evaluation, cases, settings, threads=threads, memory=memory)
+                report_scores(report, evaluation, cases, settings, threads=threads, memory=memory)
     return evaluation
 
 

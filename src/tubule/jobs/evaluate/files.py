@@ -1,7 +1,6 @@
 """Write an evaluation as JSON, CSV tables and points for 3D Slicer, and read it again."""
 
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ from tubule import io
 from tubule.errors import InputError, check_format
 from tubule.findings import KINDS, Finding
 from tubule.io.atomic import PathLike
+from tubule.io.markups import slicer_points
 from tubule.metrics import Evaluation
 from tubule.metrics.scoring import FORMAT_VERSION
 from tubule.metrics.statistics import Estimate
@@ -21,10 +21,6 @@ _Sheet = tuple[list[str], list[list[Any]]]
 
 _ESTIMATE = list(Estimate.__annotations__)
 _TABLES = ("summary", "cases", "classes", "findings", "confusion", "ranking", "differences")
-_MARKUPS_SCHEMA = (
-    "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
-    "markups-schema-v1.0.3.json#"
-)
 
 
 def read_evaluation(path: PathLike) -> Evaluation:
@@ -41,17 +37,13 @@ def is_folder(output: Path) -> bool:
     return output.suffix.lower() not in (".json", ".csv")
 
 
-def touched_files(output: Path, methods: Collection[str], cases: Collection[str]) -> list[Path]:
-    """Return every file that `write_evaluation` may write, or delete as part of an earlier scoring."""
+def evaluation_files(output: Path, methods: Collection[str], cases: Collection[str]) -> list[Path]:
+    """Return every file that `write_evaluation` may write for these methods and cases."""
     if not is_folder(output):
         return [output]
     if output.exists() and not output.is_dir():
         raise InputError(f"{output} is a file. Name a folder, or a file that ends in .json or .csv.")
-    paths = [output / SCORES, *_possible_files(output, methods, cases)]
-    with suppress(InputError):
-        earlier = read_evaluation(output / SCORES)
-        paths += _possible_files(output, earlier.methods, earlier.cases)
-    return list(dict.fromkeys(paths))
+    return [output / SCORES, *_possible_files(output, methods, cases)]
 
 
 def _possible_files(output: Path, methods: Collection[str], cases: Collection[str]) -> Iterator[Path]:
@@ -71,31 +63,20 @@ def _point_files(folder: Path, cases: Iterable[str]) -> dict[str, Path]:
 def write_evaluation(evaluation: Evaluation, output: PathLike) -> None:
     """Write everything into a folder; or, by its ending, one file with the JSON or the table of cases.
 
-    What an earlier scoring left in the folder is removed, so that all its files tell of the same scores.
+    Within `Claim.writing(sweep=True)`, the rest of an earlier scoring goes, so that all files tell the same.
     """
     output = Path(output)
     files: dict[Path, Any]
     if is_folder(output):
-        # The JSON comes last: until then, the earlier one still tells which files are stale.
+        # The JSON comes last, since an ablation takes it for the sign of a finished job.
         files = dict(_files(evaluation, output)) | {output / SCORES: evaluation.to_json()}
     else:
         files = {output: evaluation.to_json() if output.suffix.lower() == ".json" else _cases(evaluation)}
-    for path in touched_files(output, evaluation.methods, evaluation.cases):
-        if path not in files and path.is_file():
-            _remove(path, output)
     for path, content in files.items():
         if isinstance(content, tuple):
             io.write_csv(path, *content)
         else:
             io.write_json(path, content)
-
-
-def _remove(path: Path, output: Path) -> None:
-    """Delete a file, and the folders within `output` that it leaves empty."""
-    path.unlink()
-    with suppress(OSError):
-        for folder in path.relative_to(output).parents[:-1]:
-            (output / folder).rmdir()
 
 
 def _files(evaluation: Evaluation, folder: Path) -> Iterator[tuple[Path, Any]]:
@@ -211,18 +192,7 @@ def _confusion(evaluation: Evaluation) -> _Sheet:
 
 
 def _markups(findings: list[Finding], evaluation: Evaluation) -> dict[str, Any]:
-    """Return a point list in Slicer's markups format, whose positions are LPS."""
-    names = evaluation.names
-    points = [
-        {
-            "id": str(number),
-            "label": f"{one.kind.replace('_', ' ')} {number}",
-            "description": finding_text(vars(one), names, evaluation.unit),
-            "position": [-one.position[0], -one.position[1], one.position[2]],
-            "positionStatus": "defined",
-            "locked": True,
-        }
-        for number, one in enumerate(findings, 1)
-    ]
-    markup = {"type": "Fiducial", "coordinateSystem": "LPS", "coordinateUnits": "mm", "controlPoints": points}
-    return {"@schema": _MARKUPS_SCHEMA, "markups": [markup]}
+    names, unit = evaluation.names, evaluation.unit
+    return slicer_points(
+        (one.kind.replace("_", " "), finding_text(vars(one), names, unit), one.position) for one in findings
+    )

@@ -1,7 +1,6 @@
 """`tubule plan`: measure a data set, and add a configuration to its nnU-Net project if it has one."""
 
 import logging
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,6 @@ from typing import Any
 from tubule.dataset import Dataset, split_cases
 from tubule.errors import InputError
 from tubule.integrations.nnunet.project import Project
-from tubule.integrations.nnunet.records import read_record
 from tubule.integrations.nnunet.settings import Settings
 from tubule.io import claiming, write_json
 from tubule.io.atomic import PathLike
@@ -53,7 +51,7 @@ def plan(
 
     files = [] if out is None else _outputs(Path(out), labels)
     inputs = [*source.inputs, *labels.files, project.plans_file if project else None]
-    with claiming(files, job="plan", inputs=inputs, overwrite=overwrite, ours=_planned(files, cases)):
+    with claiming(files, job="plan", inputs=inputs, overwrite=overwrite) as claim:
         if project:
             write = not dry_run and _may_change(project, named=bool(plans))
             made = addition.plan(source, workers, write=write)
@@ -62,11 +60,13 @@ def plan(
         if files:
             from tubule import report
 
-            write_json(files[0], made)
-            report.save_box_counts(files[1], made)
-            report.write_report(
-                files[2], f"Plan for {source.path.resolve().name}", [report.plan_section(made)]
-            )
+            plan_file, plot, page = files
+            with claim.writing():
+                write_json(plan_file, made)
+                report.save_box_counts(plot, made)
+                report.write_report(
+                    page, f"Plan for {source.path.resolve().name}", [report.plan_section(made)]
+                )
     return made
 
 
@@ -74,14 +74,6 @@ def _outputs(out: Path, dataset: Dataset) -> list[Path]:
     if out.resolve() in [folder.resolve() for folder in dataset.inputs]:
         raise InputError(f"{out} holds the cases, and the plot would pass for one. Choose another -o.")
     return [out / "plan.json", out / "box_counts.png", out / "report.html"]
-
-
-def _planned(files: list[Path], cases: list[str]) -> list[Path]:
-    """Return the outputs if they hold a plan of these very cases, which another rule may replace."""
-    with suppress(InputError):
-        if files and files[0].exists() and read_record(files[0]).get("cases") == cases:
-            return files
-    return []
 
 
 def _may_change(project: Project, *, named: bool) -> bool:

@@ -28,6 +28,7 @@ class Request:
     refine: bool | None = None
     hardware: Hardware = AUTOMATIC
     progress: Progress = silent
+    overwrite: bool = False
 
     @classmethod
     def of(cls, dataset: Source | PathLike, options: Mapping[str, Any]) -> "Request":

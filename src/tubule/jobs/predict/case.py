@@ -1,19 +1,23 @@
 """Predict one case: from its image files to its label file and the files that go with it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from tubule import io
 from tubule.errors import InputError
 from tubule.execution.stages import Progress, silent
 from tubule.integrations.nnunet.records import digest_files
 from tubule.io.probabilities import probabilities_path, write_probabilities
+from tubule.jobs.predict.old_records import OldRecord
 from tubule.jobs.predict.predictor import Predictor
-from tubule.jobs.predict.record import CaseRecord
 from tubule.refining import Refined
-from tubule.refining.storage import changes_path, write_changes
+from tubule.refining.storage import changes_path, doubts_path, write_changes
 from tubule.volume import Image
+
+_SETTINGS = {"step", "exactness", "refining"}
+"""The parts of an origin that are neither the model nor the scan."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,11 @@ class ScanFiles:
     name: str
     images: tuple[Path, ...]
     labels: Path
+
+    @classmethod
+    def into(cls, folder: Path, name: str, images: tuple[Path, ...]) -> "ScanFiles":
+        """Return a case whose labels go into a folder, under its name and in its images' format."""
+        return cls(name, images, folder / (name + io.output_ending(images[0])))
 
     def digest(self) -> str:
         """Hash the images; of a DICOM series, every file."""
@@ -34,65 +43,112 @@ class ScanFiles:
 
 @dataclass(frozen=True)
 class Delivery:
-    """How cases are read and what is written for each. `origin` is the predictor's; see `predict` for the rest."""
+    """How cases are read, and what is written for each.
+
+    Attributes
+    ----------
+    origin : dict
+        The predictor's.
+    spacing, probabilities
+        As in `predict`.
+    unrefined : Path, optional
+        A folder that also gets the network's own labels, if the delivered ones are refined.
+    read : callable, optional
+        Returns a case's image by its name, in the place of `read_image`.
+    refresh : bool
+        Predict again, and do not refuse, what was finished with another step, exactness or atlas.
+    """
 
     origin: dict[str, object]
-    spacing: list[float] | None
-    probabilities: bool
-    unrefined: Path | None
-    read: Callable[[str], Image] | None
-    overwrite: bool
-    refresh: bool
+    spacing: list[float] | None = None
+    probabilities: bool = False
+    unrefined: Path | None = None
+    read: Callable[[str], Image] | None = None
+    refresh: bool = False
 
-    @property
-    def wanted(self) -> set[str]:
-        """The roles of the files to write."""
-        asked = {
-            "probabilities": self.probabilities,
-            "unrefined": self.unrefined,
-            "changes": self.origin["refining"],
-        }
-        return {"labels", *filter(asked.get, asked)}
+    def wanted(self, case: ScanFiles) -> dict[str, Path]:
+        """Return the files to write, by role."""
+        roles = {"labels"}
+        if self.probabilities:
+            roles.add("probabilities")
+        if self.origin["refining"]:
+            roles |= {"changes", "doubts", "unrefined"}
+        return {role: path for role, path in self._possible(case).items() if role in roles}
 
-    def files(self, case: ScanFiles) -> dict[str, Path]:
-        """Return the files that a case may have, by role."""
-        labels = case.labels
-        files = {
-            "labels": labels,
-            "probabilities": probabilities_path(labels),
-            "changes": changes_path(labels),
-        }
-        return files | ({"unrefined": self.unrefined / labels.name} if self.unrefined else {})
+    def outputs(self, cases: Iterable[ScanFiles]) -> list[Path]:
+        """Return every file that may be written or deleted for some cases."""
+        return [path for case in cases for path in self._possible(case).values()]
 
-    def predict(self, predictor: Predictor, case: ScanFiles, *, progress: Progress = silent) -> bool:
+    def predict(
+        self, predictor: Predictor, claim: io.Claim, case: ScanFiles, *, progress: Progress = silent
+    ) -> bool:
         """Write a case's files, unless they are finished. Returns whether it did."""
-        files, wanted = self.files(case), self.wanted
-        record = CaseRecord(files, self.origin | {"image": case.digest(), "spacing": self.spacing})
-        if not self.overwrite and record.finished(wanted, refresh=self.refresh):
+        files, origin = self.wanted(case), self.origin | {"image": case.digest(), "spacing": self.spacing}
+        old_record = self._migrate(claim, case)
+        if not claim.overwrite and self._is_finished(claim, case, origin, old_record):
             return False
-        outputs = [files[role] for role in files if role in wanted]
-        with io.claiming(
-            outputs, job="predict", inputs=case.images, overwrite=self.overwrite, ours=record.ours
-        ):
-            try:
-                network = predictor.segment(
-                    self.read(case.name) if self.read else io.read_image(case.images, spacing=self.spacing),
-                    source=case.images[0],
-                    probabilities=self.probabilities,
-                    progress=lambda _, tiles: progress(f"Tiles of {case.name}", tiles),
-                )
-                result = predictor.refined(network, case.images[0])
-            except (MemoryError, RuntimeError) as error:  # torch reports a lack of memory as a RuntimeError.
-                raise InputError(f"{case.images[0]}: {str(error) or 'out of memory'}") from error
-            for stale in set(record.ours) - set(outputs):
-                stale.unlink(missing_ok=True)
-            record.begin(wanted)
-            for role, volume in (("labels", result), ("unrefined", network.volume)):
-                if role in wanted:
-                    io.write_labels(files[role], volume, like=volume)
-            if "probabilities" in wanted:
+        claim.check(files.values())
+        try:
+            network = predictor.segment(
+                self.read(case.name) if self.read else io.read_image(case.images, spacing=self.spacing),
+                source=case.images[0],
+                probabilities=self.probabilities,
+                progress=lambda _, tiles: progress(f"Tiles of {case.name}", tiles),
+            )
+            result = predictor.refined(network, case.images[0])
+        except (MemoryError, RuntimeError) as error:  # torch reports a lack of memory as a RuntimeError.
+            raise InputError(f"{case.images[0]}: {str(error) or 'out of memory'}") from error
+        with claim.writing(origin=origin, sweep=True):
+            io.write_labels(case.labels, result, like=result)
+            if "unrefined" in files:
+                io.write_labels(files["unrefined"], network.volume, like=network.volume)
+            if "probabilities" in files:
                 write_probabilities(files["probabilities"], network.probabilities, result.grid)
             if isinstance(result, Refined):
                 write_changes(case.labels, result)
-            record.end(wanted)
         return True
+
+    def _possible(self, case: ScanFiles) -> dict[str, Path]:
+        files = {
+            "labels": case.labels,
+            "probabilities": probabilities_path(case.labels),
+            "changes": changes_path(case.labels),
+            "doubts": doubts_path(case.labels),
+        }
+        if self.unrefined:
+            files["unrefined"] = self.unrefined / case.labels.name
+        return files
+
+    def _migrate(self, claim: io.Claim, case: ScanFiles) -> OldRecord | None:
+        """Move what an earlier release's record proves into the manifest. Return a record that proves nothing."""
+        record = None if claim.lists(case.labels) else OldRecord.of(case.labels)
+        if record and (unchanged := record.unchanged(self._possible(case))):
+            claim.adopt(unchanged, origin=record.origin)
+            if case.labels in unchanged:
+                return None
+        return record
+
+    def _is_finished(
+        self, claim: io.Claim, case: ScanFiles, origin: dict[str, Any], old_record: OldRecord | None
+    ) -> bool:
+        # The points for Slicer only repeat the list of changes, and release 0.2.0 wrote none.
+        needed = [path for role, path in self.wanted(case).items() if role != "doubts"]
+        if result := claim.result(case.labels):
+            return self._is_same(case, result.origin or {}, origin) and claim.is_whole(result, needed)
+        if not (old_record and case.labels.exists()):
+            return False
+        if old_record.hashes:
+            raise InputError(
+                f"{case.labels} was changed after it was predicted. "
+                "Move it away, choose another output, or give --overwrite."
+            )
+        return self._is_same(case, old_record.origin, origin) and needed == [case.labels]
+
+    def _is_same(self, case: ScanFiles, before: dict[str, Any], now: dict[str, Any]) -> bool:
+        """Compare two origins. Raise an error if predicting would replace another result than was asked for."""
+        changed = [key for key, value in before.items() if now.get(key) != value]
+        if changed and not (self.refresh and _SETTINGS.issuperset(changed)):
+            raise InputError(
+                f"{case.labels} came from another {' and '.join(changed)}. Give --overwrite, or another -o."
+            )
+        return not changed

@@ -1,21 +1,21 @@
 """Pool the validation cases of several folds into one table and report."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-
-from filelock import FileLock
+from typing import Any
 
 from tubule.integrations.nnunet.folds import FoldFolder
-from tubule.io import ending_of, write_labels
-from tubule.jobs.evaluate.files import write_evaluation
+from tubule.io import Claim, ending_of, write_labels
+from tubule.jobs.evaluate.files import REPORT, evaluation_files, write_evaluation
 from tubule.jobs.plan.request import Request
 from tubule.jobs.train.examples import Examples, Material
 from tubule.jobs.train.fold_atlas import lessons_and_trials, tried
+from tubule.jobs.train.run_folder import claiming_results
 from tubule.jobs.train.scorer import ALONE, REFINED, Scorer
 from tubule.metrics import Evaluation
 from tubule.refining import Atlas, Refined, refine
-from tubule.refining.storage import write_changes
+from tubule.refining.storage import changes_path, doubts_path, write_changes
 from tubule.report import Section, Table, Text, write_report
 from tubule.wording import counted
 
@@ -42,36 +42,66 @@ def cross_validate(
         log.warning(f"The pooled table is without refining until you train --fold {','.join(lacking)} again.")
         refine = False
     log.info(f"Pooling the validation cases of {counted(len(done), 'fold')}.")
-    out.mkdir(parents=True, exist_ok=True)
-    with FileLock(out / ".lock"):  # Folds that train side by side may end together.
-        alone: dict[str, Path] = {}
-        refined, changes, rows = {}, {}, []
-        for examples in done:
-            cases = [case for case in examples.split["validation"] if material.names[case] not in alone]
+    held_out = _held_out(done)
+    alone = {material.names[case]: fold.file(case) for fold, cases in held_out for case in cases}
+    refined = {name: out / "refined" / f"{name}{ending_of(path)}" for name, path in alone.items()}
+    labels = [file for path in refined.values() for file in (path, changes_path(path), doubts_path(path))]
+    outputs = [*evaluation_files(out, [REFINED, ALONE], alone), out / REPORT, *(labels if refine else ())]
+    with claiming_results(out.parent, outputs, job="cross-validation", overwrite=request.overwrite) as claim:
+        changes = {}
+        for examples, cases in held_out:
             for case in cases:
                 if not examples.file(case).exists():
                     examples.read(case)
-                alone[material.names[case]] = examples.file(case)
-            for case, result in _refined_apart(examples, cases) if refine else ():
-                name = material.names[case]
-                refined[name] = out / "refined" / f"{name}{ending_of(alone[name])}"
-                write_labels(refined[name], result.foreground, like=result.grid, names=result.names)
-                write_changes(refined[name], result)
-                changes[name] = result.to_json()
-            rows.append([str(examples.fold.fold), ", ".join(material.names[case] for case in cases)])
-        scorer = Scorer(
-            material.dataset, request, {REFINED: refined, ALONE: alone} if refine else {ALONE: alone}
-        )
+            if refine:
+                changes |= _write_refined(examples, cases, refined, claim)
+        methods = {REFINED: refined, ALONE: alone} if refine else {ALONE: alone}
+        scorer = Scorer(material.dataset, request, methods)
         pooled = scorer.score()
-        write_evaluation(pooled, out)
-        how = Text(
-            "Each case was predicted by the fold that did not train on it. The atlas that refined it neither "
-            "learned from it nor chose its steps on it."
-        )
-        held = Section("Folds", [how, Table(["Fold", "Its validation cases"], rows, text_columns=2)])
+        sections = [*scorer.sections(pooled, changes), _folds_section(held_out)]
         title = f"Tubule cross-validation on {request.source.path.resolve().name}"
-        write_report(out / "report.html", title, [*scorer.sections(pooled, changes), held])
+        with claim.writing(sweep=True):
+            write_evaluation(pooled, out)
+            write_report(out / REPORT, title, sections)
+        if not refine:
+            claim.remove(labels)
     return pooled
+
+
+def _held_out(folds: Sequence[Examples]) -> list[tuple[Examples, list[str]]]:
+    """Return each fold with the cases that it scores. A case that several hold out goes to the first."""
+    held_out, taken = [], set[str]()
+    for examples in folds:
+        cases = [case for case in examples.split["validation"] if case not in taken]
+        held_out.append((examples, cases))
+        taken.update(cases)
+    return held_out
+
+
+def _write_refined(
+    examples: Examples, cases: Sequence[str], files: Mapping[str, Path], claim: Claim
+) -> dict[str, Any]:
+    """Refine a fold's cases into their `files`, and return what changed in each."""
+    changes = {}
+    for case, result in _refined_apart(examples, cases):
+        name = examples.material.names[case]
+        with claim.writing():
+            write_labels(files[name], result.foreground, like=result.grid, names=result.names)
+            write_changes(files[name], result)
+        changes[name] = result.to_json()
+    return changes
+
+
+def _folds_section(held_out: Sequence[tuple[Examples, list[str]]]) -> Section:
+    rows = [
+        [str(examples.fold.fold), ", ".join(examples.material.names[case] for case in cases)]
+        for examples, cases in held_out
+    ]
+    how = Text(
+        "Each case was predicted by the fold that did not train on it. The atlas that refined it neither "
+        "learned from it nor chose its steps on it."
+    )
+    return Section("Folds", [how, Table(["Fold", "Its validation cases"], rows, text_columns=2)])
 
 
 def _refined_apart(examples: Examples, cases: Sequence[str]) -> Iterator[tuple[str, Refined]]:

@@ -7,7 +7,7 @@ process that knows the folder. Every step skips what is finished, so repeating i
 import logging
 import os
 import shutil
-from collections.abc import Collection
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -23,13 +23,14 @@ from tubule.integrations.nnunet.mirroring import choose_axis, choose_pairs
 from tubule.integrations.nnunet.project import Project, project_in
 from tubule.integrations.nnunet.records import FORMAT, RUN_RECORD, read_record, refuse_changes, versions
 from tubule.integrations.nnunet.settings import AS_PUBLISHED, Settings
-from tubule.io import to_lps, write_json
+from tubule.io import Claim, to_lps, write_json
 from tubule.jobs.plan.choice import Plan
 from tubule.jobs.plan.configure import configure
 from tubule.jobs.plan.measures import Measures, measure_cases
 from tubule.jobs.plan.request import Request
 from tubule.jobs.source import Source
 from tubule.jobs.train.examples import Material
+from tubule.jobs.train.run_folder import claiming_results, refuse_foreign
 from tubule.jobs.train.staging import ENDING, Staging
 
 DEMO_DATA = "demo_data"
@@ -49,16 +50,6 @@ _FIRST_DEFAULTS = {
 """Those of release 0.1.0, whose runs did not record them."""
 
 log = logging.getLogger("tubule")
-
-
-def refuse_foreign(out: Path, allowed: Collection[str] = ()) -> None:
-    """Raise an error if `out` holds visible files but the `allowed` ones."""
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file. Give a folder for -o.")
-    if others := sorted({path.name for path in out.glob("[!.]*")} - set(allowed)):
-        raise InputError(
-            f"{out} holds other files, such as {others[0]}, and is left as it is. Choose another -o."
-        )
 
 
 @dataclass
@@ -83,7 +74,7 @@ class Workspace:
     def create(
         cls, request: Request, out: Path, *, command: str | None = None, needs_test: bool = False
     ) -> "Workspace":
-        """Check and split the data, and claim `out` for them and for the settings.
+        """Check and split the data, and dedicate `out` to them and to the settings.
 
         Nothing is written before every check has passed. A `command` keeps the folder to itself.
         """
@@ -120,7 +111,7 @@ class Workspace:
         refine = refine if request.refine is None else request.refine
         workspace = cls(out, request, settings, refine, survey, split, staging)
         workspace._check_mirror()
-        workspace._claim(job)
+        workspace._begin_or_continue(job)
         workspace._log_split()
         return workspace
 
@@ -183,7 +174,8 @@ class Workspace:
                     project, self.measures, settings, parent=parent, name=name, classes=self.classes
                 )
                 project.add(configurations)
-                write_json(stored, plan)
+                with self._claiming([stored]) as claim, claim.writing():
+                    write_json(stored, plan)
         return cast(Plan, read_record(stored))
 
     def preprocess(self, name: str) -> None:
@@ -206,12 +198,17 @@ class Workspace:
 
     def release(self) -> None:
         """Take back what planning wrote, unless any training has begun, so that other settings can follow."""
-        if not self.project.results.exists():
-            for folder in ("nnunet", "plans"):
-                shutil.rmtree(self.out / folder)
-            for name in (_SPLIT, RUN_RECORD):
-                if self.out / name not in self.request.source.inputs:
-                    (self.out / name).unlink()
+        own = [self.out / RUN_RECORD, self.out / _SPLIT, *self.out.glob("plans/*.json")]
+        with self._claiming(own) as claim:
+            if claim.owns(self.out / RUN_RECORD) and not self.project.results.exists():
+                shutil.rmtree(self.out / "nnunet")
+                claim.remove(path for path in own if path not in self.request.source.inputs)
+
+    def _claiming(self, files: list[Path]) -> AbstractContextManager[Claim]:
+        """Claim files that describe the run. Each is written once, so only writing it checks what is there."""
+        return claiming_results(
+            self.out, files, job="workspace", overwrite=self.request.overwrite, check_first=False
+        )
 
     def _check_mirror(self) -> None:
         if self.settings.mirror is not None:
@@ -240,7 +237,7 @@ class Workspace:
             text += ", in {}, {} and {} groups of related cases".format(*counts)
         log.info(f"{text}.")
 
-    def _claim(self, job: dict[str, Any]) -> None:
+    def _begin_or_continue(self, job: dict[str, Any]) -> None:
         identity = {
             "channels": self.staging.channels,
             "classes": self.classes.to_json(),
@@ -254,8 +251,7 @@ class Workspace:
                 for name, case in self.survey.cases.items()
             },
         }
-        self.out.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.out / ".lock"):
+        with self._claiming([self.out / RUN_RECORD, self.out / _SPLIT]) as claim:
             if (self.out / RUN_RECORD).exists():
                 before = read_record(self.out / RUN_RECORD)
                 stored = {key: before[key] for key in identity} | {"settings": job | before["settings"]}
@@ -270,9 +266,11 @@ class Workspace:
                     "versions": versions(),
                     "identifiers": self.staging.identifiers,
                 }
-                write_json(self.out / RUN_RECORD, record)
+                with claim.writing():
+                    write_json(self.out / RUN_RECORD, record)
             if not (self.out / _SPLIT).exists():
-                write_json(self.out / _SPLIT, self.split.to_json())
+                with claim.writing():
+                    write_json(self.out / _SPLIT, self.split.to_json())
             if not (self.project.folder / "splits_final.json").exists():
                 write_json(self.project.folder / "splits_final.json", self._folds())
 
