@@ -169,7 +169,7 @@ def test_a_case_that_was_interrupted_while_writing_is_done_again(model, scans, t
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("tubule.jobs.predict.case.write_probabilities", interrupt)
         predict(model, scans, tmp_path / "labels", probabilities=True, hardware=ONE)
-    assert not list_cases(tmp_path / "labels")
+    assert not (tmp_path / "labels").exists()
     made = predict(model, scans, tmp_path / "labels", hardware=ONE)
     assert (len(made.files), made.skipped) == (2, [])
 
