@@ -485,9 +485,63 @@ def test_a_ranking_starts_with_its_answer_and_totals_the_findings(tmp_path):
     lines = run("whole", "cut", "whole", "--findings", "--metrics", "dice,precision").stdout.splitlines()
     assert lines[0] == (
         "whole ranks first on 8 cases, and in 100% of their resamples. "
-        "Against cut, whole is significantly better in Dice."
+        "Against cut, whole is clearly better in Dice."
     )
     assert ["cut", "8", *"00000"] in [line.split() for line in lines]
+
+
+def test_a_method_that_fails_on_one_case_of_30_is_told_alike_everywhere(tmp_path):
+    for case in range(30):
+        save(tmp_path / "t" / f"{case}.nii", bars())
+        save(tmp_path / "steady" / f"{case}.nii", bars(1 + case % 2))
+        save(tmp_path / "fragile" / f"{case}.nii", bars() if case else 0 * bars())
+    lines = run(
+        "t", "fragile", "steady", "--metrics", "dice", "--no-findings", "-o", "out"
+    ).stdout.splitlines()
+    assert lines[0].startswith("steady ranks first on 30 cases")
+    assert lines[0].endswith(
+        "No score differs clearly between steady and fragile. In Dice, the mean and the median disagree: "
+        "steady has the better mean, but fragile is better in 29 of 30 cases."
+    )
+    (row,) = table(tmp_path / "out" / "differences.csv")
+    mean = 29 / 30 - (dice_with(1) + dice_with(2)) / 2
+    assert (row["method"], row["verdict"]) == ("fragile", "mean and median disagree")
+    assert float(row["mean"]) == pytest.approx(mean)
+    assert "fragile mean and median disagree" in [" ".join(line.split()) for line in lines]
+    page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert f"{mean:+.3f}, mean and median disagree" in page
+    assert ("fragile minus steady" in page, f">{-mean:+.3f}<" in page) == (True, False)
+
+
+def test_millimetres_and_pixels_are_never_pooled(tmp_path):
+    line = np.zeros((9, 30), np.uint8)
+    line[4, 5:20] = 1
+    for name, spacing in (("scan.tif", (3, 3)), ("photo.png", None)):
+        for folder, shift in (("t", 0), ("p", 2)):
+            grid = Grid.from_spacing(line.shape, spacing)
+            write_labels(tmp_path / folder / name, np.roll(line, shift, 0), like=grid)
+    for arguments in ([], ["--metrics", "dice", "--findings"], ["-o", "out"]):
+        refused = run("t", "p", *arguments)
+        assert refused.exit_code == 1
+        assert "in mm (scan), but others have no spacing and are in pixels (photo)" in refused.stderr
+    assert not (tmp_path / "out" / "scores.json").exists()
+    assert run("t", "p", "--metrics", "dice", "--json").json["summary"] == {"dice": 0}
+    scores = run("t", "p", "--spacing", "3,3", "--json").json
+    assert (scores["unit"], scores["summary"]["hd95"]) == ("mm", pytest.approx(6))
+
+
+def test_a_structure_that_one_patient_lacks_shifts_no_other_s_scores(tmp_path):
+    masks = {"aorta": bars() == 1, "vein": bars() == 2}
+    for case, names in (("a", ["aorta", "vein"]), ("b", ["vein"])):
+        for name in names:
+            save(tmp_path / "t" / case / f"{name}.nii", masks[name].astype(np.uint8))
+            predicted = bars(9) == 1 if name == "aorta" else masks[name]
+            save(tmp_path / "p" / case / f"{name}.nii", predicted.astype(np.uint8))
+    classes = run("t", "p", "--json").json["classes"].values()
+    assert {own["name"]: (own["in_truth"], own["statistics"]["dice"]["mean"]) for own in classes} == {
+        "aorta": (1, pytest.approx(2 * 27 / 63)),
+        "vein": (2, 1),
+    }
 
 
 def test_classes_that_no_truth_has_are_marked_apart_from_the_weakest(tmp_path):

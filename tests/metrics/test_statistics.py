@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from tubule.metrics import PROTOCOLS, choose_protocol
-from tubule.metrics.ranking import compare, rank
+from tubule.metrics.ranking import compare, rank, verdict
 from tubule.metrics.statistics import describe, holm, paired_difference, paired_test
 
 
@@ -106,7 +106,7 @@ def test_a_protocol_ranks_by_its_official_scores_and_names_those_it_lacks():
         [],
     )
     assert len(PROTOCOLS["topcow"].omitted) == 3
-    assert "hierarchy_accuracy" not in PROTOCOLS["atm26_track2"].ranking_metrics
+    assert "hierarchy_accuracy" in PROTOCOLS["atm26_track2"].ranking_metrics
 
 
 def test_a_lead_that_rests_on_one_case_is_kept_only_when_that_case_is_drawn():
@@ -114,6 +114,34 @@ def test_a_lead_that_rests_on_one_case_is_kept_only_when_that_case_is_drawn():
     kept = {row.method: row.kept for row in rank(methods, choose_protocol(metrics="dice"))}
     drawn = pytest.approx(1 - 0.9**10, abs=0.03)
     assert kept == {"lucky": drawn, "steady": drawn, "poor": 1}
+
+
+@pytest.mark.parametrize(
+    ("gains", "said"),
+    [
+        (np.linspace(0.01, 0.02, 30), "better"),
+        (np.linspace(-0.01, -0.02, 30), "worse"),
+        ([*np.linspace(0.01, 0.02, 29), -0.9], "mean and median disagree"),
+        ([*np.linspace(0.01, 0.02, 170), *[-0.9] * 30], "mean and median disagree"),  # Each of them is sure.
+        ([*np.linspace(0.01, 0.02, 29), -0.3], "unclear"),  # The test is significant, but the mean is not.
+        ([0.01, 0.011, 0.012], "unclear"),  # The interval excludes zero, but three signs prove nothing.
+        ([0.1], "no interval"),
+    ],
+)
+def test_a_difference_is_clear_only_if_the_mean_and_the_typical_case_agree(gains, said):
+    gains = np.reshape(gains, (-1, 1)) * [1, -1]  # A gain raises Dice and lowers a distance.
+    methods = summaries(["dice", "hd95"], a=0.95 + gains, b=0.95 + 0 * gains)
+    assert list(map(verdict, compare(methods, [("a", "b")], ["dice", "hd95"]))) == [said, said]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_method_that_ranks_first_in_one_score_is_never_clearly_worse_in_it(seed):
+    rng = np.random.default_rng(seed)
+    steady = rng.uniform(0.7, 0.8, (30, 1))
+    fragile = np.where(rng.random((30, 1)) < 0.05, 0, steady + rng.normal(0.02, 0.01, (30, 1)))
+    methods = summaries(["dice"], steady=steady, fragile=fragile)
+    order = sorted(methods, key=lambda name: {"steady": steady, "fragile": fragile}[name].mean())
+    assert verdict(compare(methods, [tuple(order)], ["dice"])[0]) != "better"
 
 
 def test_the_correction_covers_every_score_of_every_pair():

@@ -127,7 +127,7 @@ def test_methods_are_ranked_and_an_interval_around_zero_says_so(open_report, tmp
     difference = np.mean([(76 - cut) / (152 - cut) for cut in (10, 0)]) - np.mean([1 / 2, 72 / 148])
     assert page.locator(".intervals span").all_text_contents() == [
         "model",
-        f"{difference * 2 / 3:+.3f}, includes zero",
+        f"{difference * 2 / 3:+.3f}, unclear",
     ]
 
 
@@ -233,8 +233,9 @@ def test_a_ranking_starts_with_its_answer_and_has_findings_medians_and_tests(ope
     assert column(shown.table("Findings"), 1) == ["0", "7"]
     low, median, high = np.percentile([(76 - cut) / (152 - cut) + 0.5 for cut in cuts.values()], (25, 50, 75))
     assert column(shown.table("Medians, with quartiles"), 1)[1] == f"{median:.3f} ({low:.3f} to {high:.3f})"
-    pair, _, gain, _, p, _ = shown.table("Paired tests").locator("td").all_text_contents()
-    assert (pair, gain[0], p) == ("other minus model", "+", f"{2 / 2**7:.3f}")  # All seven signs agree.
+    pair, _, said, gain, _, _, p, _ = shown.table("Paired tests").locator("td").all_text_contents()
+    assert (pair, said, gain[0]) == ("model minus other", "worse", "-")
+    assert p == f"{2 / 2**7:.3f}"  # All seven signs agree.
 
 
 def test_classes_that_no_truth_has_stand_apart_from_the_weakest(open_report, tmp_path):

@@ -9,6 +9,7 @@ import click
 from tubule.cli.terminal import print_table, printable
 from tubule.findings import KINDS
 from tubule.metrics import Evaluation, sentences
+from tubule.metrics.ranking import verdict
 from tubule.wording import finding_text, length_text, number
 
 _ROWS_SHOWN = 10
@@ -68,7 +69,7 @@ def _print_classes(evaluation: Evaluation) -> None:
     counts, statistics = cohort.counts, cohort.statistics
     rows = [
         [
-            f"{value} {own['name'] or ''}".strip() + " (in no truth)" * (value in invented),
+            f"{value} {own['name'] or ''}".strip() + (" (in no truth)" if value in invented else ""),
             *_cells(evaluation, own["statistics"], "{mean}"),
         ]
         for value, own in sorted(cohort.classes.items(), key=lambda item: item[0] in invented)
@@ -152,15 +153,15 @@ def _print_methods(evaluation: Evaluation) -> None:
 
 
 def _print_differences(evaluation: Evaluation, first: str) -> None:
-    _say(
-        f"\nDifference from {first}, case by case: its mean, 95% interval and p (Wilcoxon, Holm; * below 0.05)."
-    )
+    _say(f"\nDifference from {first}, as each method minus it, case by case. {sentences.CLEAR}")
     rows = []
     for method in list(evaluation.methods)[1:]:
         pair = (one for one in evaluation.differences if (one["method"], one["against"]) == (method, first))
         own = {one["metric"]: one for one in pair}
-        rows.append([method, *_cells(evaluation, own, "{mean} ({low} to {high})", "+")])
-        rows.append(
-            ["", *(f"p = {one['p_holm']:.2g}{'*' * sentences.is_clear(one)}" for one in own.values())]
-        )
+        rows += [
+            [method, *map(verdict, own.values())],
+            ["  mean (95% interval)", *_cells(evaluation, own, "{mean} ({low} to {high})", "+")],
+            ["  median", *_cells(evaluation, own, "{median}", "+")],
+            ["  corrected p", *(f"{one['p_holm']:.2g}" for one in own.values())],
+        ]
     _print(evaluation, "Method", rows)

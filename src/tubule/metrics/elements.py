@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from tubule._kernels.neighbours import CENTRE
+from tubule._kernels.neighbours import CENTRE, STRIDES
 from tubule.foreground import Foreground
 from tubule.tiles import Tiles
 
@@ -51,14 +51,13 @@ def find_elements(mask: Tiles) -> Foreground:
     spots = mask.border(diagonal=True).spots()
     points, patterns = mask.points(spots)[:, 3 - ndim :], mask.patterns(spots)
     corners = np.array(list(product((0, 1), repeat=ndim)))
-    weights = (9, 3, 1)[-ndim:]
+    full = (1 << len(corners)) - 1
     places, codes = [], []
     for own_bit, corner in enumerate(corners):
-        shifts = (corners - corner) @ weights + CENTRE
+        shifts = (corners - corner) @ STRIDES[-ndim:] + CENTRE
         code = np.sum([(patterns >> shift & 1) << bit for bit, shift in enumerate(shifts.tolist())], axis=0)
-        listed_here = (code & -code == 1 << own_bit) & (
-            code != (1 << len(corners)) - 1
-        )  # By its first voxel.
+        lowest_bit = code & -code  # An element is listed once, by its first voxel.
+        listed_here = (lowest_bit == 1 << own_bit) & (code != full)
         places.append(points[listed_here] + 1 - corner)
         codes.append(code[listed_here])
     return Foreground.from_voxels(np.concatenate(places), np.concatenate(codes), [n + 1 for n in mask.shape])

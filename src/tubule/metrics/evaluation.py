@@ -160,8 +160,10 @@ class Evaluation:
 
     def title(self, metric: str) -> str:
         """Return a score's title with its unit."""
-        unit = self.unit if METRICS[metric].kind == "distance" else "%" * (self.scale(metric) > 1)
-        return METRICS[metric].title + (f" ({unit})" if unit else "")
+        title = METRICS[metric].title
+        if METRICS[metric].kind == "distance":
+            return f"{title} ({self.unit})"
+        return f"{title} (%)" if self.scale(metric) > 1 else title
 
     def text(self, value: float | None, metric: str, sign: str = "", digits: int = 3) -> str:
         """Format a score."""

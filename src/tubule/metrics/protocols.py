@@ -99,6 +99,11 @@ class Protocol:
         return metric in self.merged or METRICS[metric].needs_tree
 
     @property
+    def has_distances(self) -> bool:
+        """Whether any score depends on the voxels' size."""
+        return any(METRICS[name].kind == "distance" or name == "nsd" for name in self.metrics)
+
+    @property
     def class_metrics(self) -> list[str]:
         """The scores of each class."""
         return [name for name in self.metrics if not self.is_merged(name) or name in self.on_both]
@@ -200,7 +205,7 @@ PROTOCOLS = {
             largest_component=_NAMING,
             cldice_on_tree=True,
             axis_order="zyx",
-            ranked=("dice", "cldice", *_NAMING[:-1]),
+            ranked=("dice", "cldice", *_NAMING),
         ),
     )
 }

@@ -3,16 +3,19 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from tubule.metrics.catalogue import METRICS
 from tubule.metrics.protocols import Protocol
 from tubule.metrics.scoring import Row
-from tubule.metrics.statistics import Estimate, holm, paired_difference, paired_test, resampled
+from tubule.metrics.statistics import LEVEL, Estimate, holm, paired_difference, paired_test, resampled
 
 Summaries = Mapping[str, Mapping[str, Row]]
 """Each method's summary of each case."""
+
+Verdict = Literal["better", "worse", "unclear", "mean and median disagree", "no interval"]
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,28 @@ class Difference(Estimate):
     metric: str
     p: float
     p_holm: float
+
+
+def verdict(difference: Difference) -> Verdict:
+    """Say how `method` compares with `against`. Every sentence, table and plot goes by this rule.
+
+    Methods are ranked by their means, while the test is of the typical case. A difference is clear, "better"
+    or "worse", only if both show it: the mean's interval excludes zero, the corrected p is significant, and the
+    median does not point the other way.
+    """
+    if math.isnan(difference["low"]):
+        return "no interval"
+    if round(difference["mean"], 12) * round(difference["median"], 12) < 0:
+        return "mean and median disagree"
+    if difference["low"] <= 0 <= difference["high"] or not is_significant(difference):
+        return "unclear"
+    is_higher = difference["mean"] > 0
+    return "better" if is_higher == METRICS[difference["metric"]].higher_is_better else "worse"
+
+
+def is_significant(difference: Difference) -> bool:
+    """Tell whether Wilcoxon's test finds a difference, after Holm's correction."""
+    return difference["p_holm"] < round(1 - LEVEL, 12)
 
 
 def rank(methods: Summaries, protocol: Protocol) -> list[Rank]:

@@ -3,12 +3,19 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from tubule.metrics.catalogue import METRICS
 from tubule.metrics.cohort import Cohort
 from tubule.metrics.evaluation import Evaluation
-from tubule.metrics.ranking import Difference
+from tubule.metrics.ranking import Difference, is_significant, verdict
 from tubule.metrics.statistics import LEVEL
 from tubule.wording import all_of, counted, some_of
+
+CLEAR = (
+    "A difference is clear if the 95% interval of its mean excludes zero, Wilcoxon's p is below 0.05 after "
+    "Holm's correction, and the median does not point the other way."
+)
 
 
 def answer(evaluation: Evaluation) -> str:
@@ -23,27 +30,54 @@ def answer(evaluation: Evaluation) -> str:
     return f"{first} ranks first on {scored}{kept}. {_lead(evaluation, others[0])}"
 
 
-def is_clear(difference: Difference) -> bool:
-    """Tell whether a difference is significant after Holm's correction."""
-    return difference["p_holm"] < round(1 - LEVEL, 12)
-
-
 def _lead(evaluation: Evaluation, rival: str) -> str:
     first = next(iter(evaluation.methods))
-    sides: dict[str, list[str]] = {}
-    for one in evaluation.differences:
-        if (one["method"], one["against"]) == (rival, first) and is_clear(one):
-            # The test is of ranks, so the median tells its direction better than the mean.
-            behind = ((one["median"] or one["mean"]) < 0) == METRICS[one["metric"]].higher_is_better
-            sides.setdefault("better" if behind else "worse", []).append(METRICS[one["metric"]].title)
+    pair = [one for one in evaluation.differences if (one["method"], one["against"]) == (rival, first)]
+    remarks: dict[str, list[str]] = {}
+    for one in pair:
+        if remark := _typical_case(evaluation, one):
+            remarks.setdefault(remark, []).append(METRICS[one["metric"]].title)
+    sentences = (f"In {all_of(titles)}, {remark}." for remark, titles in remarks.items())
+    return " ".join([_clear_differences(evaluation, pair), *sentences])
+
+
+def _clear_differences(evaluation: Evaluation, pair: list[Difference]) -> str:
+    first, rival = pair[0]["against"], pair[0]["method"]
+    sides = []
+    for side, of_rival in (("better", "worse"), ("worse", "better")):
+        if titles := [METRICS[one["metric"]].title for one in pair if verdict(one) == of_rival]:
+            sides.append(f"{side} in {all_of(titles)}")
+    if sides:
+        # A case with an empty truth has a score only for a method that predicts something in it.
+        shared = min(one["count"] for one in pair)
+        where = (
+            f", on the {shared} cases that have a score for both" if shared < len(evaluation.cases) else ""
+        )
+        return f"Against {rival}, {first} is clearly {' and '.join(sides)}{where}."
     # Even a lead in every case has a p of 2 in 2 ** cases, which the correction multiplies.
     needed = 1 + math.floor(math.log2(2 * len(evaluation.differences) / (1 - LEVEL)))
-    if not sides and len(evaluation.cases) < needed:
-        return f"No difference can be significant with fewer than {needed} cases."
-    if not sides:
-        return f"No score differs significantly between {first} and {rival}."
-    verdicts = " and ".join(f"{side} in {all_of(titles)}" for side, titles in sorted(sides.items()))
-    return f"Against {rival}, {first} is significantly {verdicts}."
+    if len(evaluation.cases) < needed:
+        return f"No difference can be clear with fewer than {needed} cases."
+    return f"No score differs clearly between {first} and {rival}."
+
+
+def _typical_case(evaluation: Evaluation, difference: Difference) -> str:
+    """Say what the mean hides about most cases; nothing if it hides nothing."""
+    said = verdict(difference)
+    if said != "mean and median disagree" and not (said == "unclear" and is_significant(difference)):
+        return ""
+    metric, methods = difference["metric"], (difference["method"], difference["against"])
+    own, other = (
+        np.array([evaluation.methods[method].cases[case].summary[metric] for case in evaluation.cases])
+        for method in methods
+    )
+    gains = (own - other if METRICS[metric].higher_is_better else other - own).round(12)
+    wins = dict(zip(methods, (np.sum(gains > 0), np.sum(gains < 0)), strict=True))
+    seldom, often = sorted(methods, key=wins.__getitem__)
+    most = f"{often} is better in {wins[often]} of {difference['count']} cases"
+    if said == "unclear":
+        return f"{most}, but the interval of the mean difference includes zero"
+    return f"the mean and the median disagree: {seldom} has the better mean, but {most}"
 
 
 def _against(evaluation: Evaluation, first: str, other: str) -> str:
@@ -67,7 +101,7 @@ def rules(evaluation: Evaluation) -> str:
     """Say how the scores were taken."""
     protocol, scope = evaluation.protocol, evaluation.scope
     metrics, parts = protocol.metrics, [f"Protocol {protocol.name}"]
-    if any(METRICS[metric].kind == "distance" or metric == "nsd" for metric in metrics):
+    if protocol.has_distances:
         parts.append(f"surfaces as in {protocol.surface}")
     parts += [f"{METRICS[one].title} of all classes merged" for one in protocol.merged if one in metrics]
     if trimmed := [METRICS[one].title for one in metrics if one in protocol.largest_component]:

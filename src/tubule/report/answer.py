@@ -1,11 +1,11 @@
 """The top of a report: the scores, the weakest classes and the worst cases; or how methods compare."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tubule.metrics import METRICS, Evaluation, sentences
-from tubule.metrics.ranking import Difference
+from tubule.metrics.ranking import Difference, verdict
 from tubule.report.blocks import Block, Facts, Gallery, Interval, Intervals, Section, Table, Text
 from tubule.report.cells import Cells
 from tubule.wording import counted, number, some_of
@@ -13,11 +13,11 @@ from tubule.wording import counted, number, some_of
 WORST = 6
 
 
-def answer_section(cells: Cells) -> Section:
-    """Return what a reader wants first."""
+def answer_section(cells: Cells, cautions: Sequence[str] = ()) -> Section:
+    """Return what a reader wants first. `cautions` are those that the evaluation does not know of."""
     evaluation = cells.evaluation
     blocks = _ranking(cells) if evaluation.ranking else _means(cells)
-    return Section("Scores", [*blocks, *map(Text, sentences.cautions(evaluation))])
+    return Section("Scores", [*blocks, *map(Text, [*cautions, *sentences.cautions(evaluation)])])
 
 
 def differences_plot(title: str, metric: str, rows: list[Interval]) -> Intervals:
@@ -31,7 +31,7 @@ def _means(cells: Cells) -> Iterator[Block]:
     ranges = {title: cells.span(lead.statistics[one], ("low", "high"), one) for one, title in titles.items()}
     yield Facts({title: evaluation.text(lead.summary[one], one) for one, title in titles.items()}, ranges)
     cases = counted(lead.counts["cases"] - lead.counts["empty_cases"], "case")
-    intervals = ", with their 95% intervals" * any(ranges.values())
+    intervals = ", with their 95% intervals" if any(ranges.values()) else ""
     yield Text(f"Means over {cases} and {counted(len(lead.classes), 'class')}{intervals}.")
     if len(evaluation.methods) > 1:
         yield _methods(evaluation, {})
@@ -47,7 +47,7 @@ def _worst(cells: Cells) -> Iterator[Intervals]:
     evaluation, lead = cells.evaluation, cells.evaluation.lead
 
     def plot(title: str, metric: str, rows: list[Interval]) -> Intervals:
-        reach = evaluation.scale(metric) * (METRICS[metric].kind == "share")
+        reach = evaluation.scale(metric) if METRICS[metric].kind == "share" else 0
         return Intervals(f"{title}, by {evaluation.title(metric)}", rows, reach)
 
     if len(classes := evaluation.weakest_classes()) > 1 and evaluation.class_metrics:
@@ -102,17 +102,12 @@ def _ranking(cells: Cells) -> Iterator[Block]:
     yield Gallery([differences_plot(evaluation.title(metric), metric, own) for metric, own in plots.items()])
     yield Text(
         f"The plots show each method minus {best}, case by case, with 95% intervals. "
-        "A hollow dot marks no clear difference."
+        f"A hollow dot marks no clear difference. {sentences.CLEAR}"
     )
 
 
 def _difference(cells: Cells, difference: Difference) -> Interval:
     row = cells.interval(difference["method"], difference, difference["metric"])
-    doubts = {
-        "no interval": math.isnan(row.low),
-        "includes zero": row.low <= 0 <= row.high,
-        "not significant": not sentences.is_clear(difference),
-    }
-    verdict = [doubt for doubt, holds in doubts.items() if holds][:1]
     mean = cells.evaluation.text(difference["mean"], difference["metric"], "+")
-    return replace(row, text=", ".join([mean, *verdict]), clear=not verdict)
+    said = verdict(difference)
+    return replace(row, text=f"{mean}, {said}", clear=said in ("better", "worse"))

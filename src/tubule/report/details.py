@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tubule.findings import KINDS, Kind
 from tubule.metrics import Evaluation, sentences
-from tubule.metrics.ranking import Difference
+from tubule.metrics.ranking import Difference, verdict
 from tubule.report.blocks import Block, Cell, Section, Table, Text
 from tubule.report.cells import Cells
 from tubule.wording import length_text, number
@@ -27,7 +27,7 @@ def details_section(cells: Cells) -> Section:
         tables += [_tests(cells), _findings(evaluation), *_classes_by_method(cells), _cases_by_method(cells)]
     if not evaluation.ranking:
         own = [*_classes(cells), _cases(cells), *_classes_by_case(cells), _confusions(cells)]
-        whose = f" ({evaluation.delivered})" * (len(evaluation.methods) > 1)
+        whose = f" ({evaluation.delivered})" if len(evaluation.methods) > 1 else ""
         tables += [replace(table, title=table.title + whose) for table in own]
     blocks: list[Block] = [_cut(table, MAX_ROWS) for table in tables if table.rows]
     rules = f"{sentences.rules(evaluation)} {evaluation.protocol.empty_class_rule}"
@@ -67,19 +67,21 @@ def _tests(cells: Cells) -> Table:
     evaluation = cells.evaluation
 
     def row(one: Difference) -> list[str]:
-        """The better or the delivered method comes first, so that the row says what it gains."""
-        metric, ends = one["metric"], {"low": 0 - one["high"], "high": 0 - one["low"]}
+        metric = one["metric"]
         return [
-            f"{one['against']} minus {one['method']}",
+            f"{one['method']} minus {one['against']}",
             evaluation.title(metric),
-            evaluation.text(0 - one["mean"], metric, "+"),
-            cells.span(ends, ("low", "high"), metric, "+") or "-",
+            verdict(one),
+            evaluation.text(one["mean"], metric, "+"),
+            cells.span(one, ("low", "high"), metric, "+") or "-",
+            evaluation.text(one["median"], metric, "+"),
             *(f"{p:.1e}" if 0 < p < 1e-3 else number(p) for p in (one["p"], one["p_holm"])),
         ]
 
     rows = list(map(row, evaluation.differences)) if len(evaluation.cases) > 1 else []
-    header = ["Pair", "Score", "Mean difference", "95% interval", "Wilcoxon's p", "p after Holm's correction"]
-    return Table(header, rows, text_columns=2, title="Paired tests")
+    sizes = ["Mean difference", "95% interval", "Median difference"]
+    header = ["Pair", "Score", "Verdict", *sizes, "Wilcoxon's p", "p after Holm's correction"]
+    return Table(header, rows, text_columns=3, title="Paired tests")
 
 
 def _findings(evaluation: Evaluation) -> Table:
@@ -116,11 +118,11 @@ def _cases(cells: Cells) -> Table:
         [
             cells.of_case(name),
             *(cells.score(evaluation.cases[name].summary[metric], metric) for metric in evaluation.metrics),
-            *_counts(evaluation.cases[name].finding_counts) * searched,
+            *(_counts(evaluation.cases[name].finding_counts) if searched else ()),
         ]
         for name in evaluation.worst_cases()
     ]
-    header = ["Case", *map(evaluation.title, evaluation.metrics), *_KIND_TITLES * searched]
+    header = ["Case", *map(evaluation.title, evaluation.metrics), *(_KIND_TITLES if searched else ())]
     return Table(header, rows, title="Cases")
 
 

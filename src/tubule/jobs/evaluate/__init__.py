@@ -12,10 +12,9 @@ from tubule import io
 from tubule.errors import InputError
 from tubule.execution.stages import Progress, silent
 from tubule.execution.workers import Workers
-from tubule.geometry import warn_if_pixels
 from tubule.io.atomic import PathLike
 from tubule.io.names import declaration_near, read_declared
-from tubule.jobs.evaluate.case import ScoringOptions, score_case
+from tubule.jobs.evaluate.case import ScoringOptions, common_unit, score_case
 from tubule.jobs.evaluate.files import REPORT, evaluation_files, is_folder, write_evaluation
 from tubule.jobs.evaluate.pairing import CaseFiles, pair_files
 from tubule.metrics import Evaluation, Protocol, choose_protocol, sentences
@@ -109,6 +108,8 @@ def evaluate_files(
     cases, methods = pairing.cases, list(pairing.unpaired)
     report = out / REPORT if out and is_folder(out) else None
     reading, ignore, found = _with_declared(reading or io.Reading(), ignore, truth)
+    if len(cases) > 1:
+        reading = reading.for_cohort(truth, {name: case.truth for name, case in cases.items()})
     search = bool(report) if findings is None else findings
     settings = ScoringOptions(
         choose_protocol(protocol), reading, ignore, Selection.of(classes), search, min_length
@@ -181,8 +182,7 @@ def score_methods(
             errors=failed
             | {name: one.errors[method] for name, one in scored.items() if method in one.errors},
         )
-    warn_if_pixels(one.grid for one in scored.values())
-    unit = "mm" if all(one.grid.has_spacing for one in scored.values()) else "pixels"
+    unit = common_unit(scored, settings)
     return replace(
         Evaluation.of(cohorts, settings.protocol, unit, delivered=delivered),
         scope=Scope(settings.ignore, list(settings.classes.items)),

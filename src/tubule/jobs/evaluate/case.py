@@ -1,6 +1,7 @@
 """Read one case and score each method's prediction of it. This is what a thread or a Dask worker runs."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from tubule.checks import name_key
 from tubule.errors import InputError
 from tubule.execution.memory import reserve
 from tubule.foreground import Foreground
-from tubule.geometry import onto_grid
+from tubule.geometry import onto_grid, warn_if_pixels
 from tubule.geometry.grids import holds
 from tubule.io.text_input import read_text
 from tubule.jobs.evaluate.pairing import CaseFiles
@@ -22,6 +23,7 @@ from tubule.metrics.scoring import ERASED_WARNING, CaseScorer
 from tubule.selection import Selection
 from tubule.skeleton import Skeleton
 from tubule.volume import Grid, Volume
+from tubule.wording import some_of
 
 # Peak bytes for each foreground voxel of a pair, with some room.
 _BYTES_TO_SCORE, _BYTES_FOR_FINDINGS = 120, 300
@@ -83,6 +85,21 @@ def score_case(case: CaseFiles, settings: ScoringOptions, threads: int) -> Score
         replace(own, header=None),
         _bare(finder.skeleton) if settings.findings else None,
     )
+
+
+def common_unit(scored: Mapping[str, ScoredCase], settings: ScoringOptions) -> str:
+    """Return the unit of all cases' lengths. Millimetres and pixels have no mean, so a mix is refused."""
+    in_mm = [name for name, case in scored.items() if case.grid.has_spacing]
+    in_pixels = [name for name, case in scored.items() if not case.grid.has_spacing]
+    if in_mm and in_pixels and (settings.protocol.has_distances or settings.findings):
+        raise InputError(
+            f"some cases are measured in mm ({some_of(in_mm, 3)}), but others have no spacing and are in "
+            f"pixels ({some_of(in_pixels)}), so their distances cannot be pooled. Give --spacing for those, "
+            "score them apart, or leave out all lengths with --metrics dice,cldice --no-findings."
+        )
+    if not in_mm:
+        warn_if_pixels(case.grid for case in scored.values())
+    return "pixels" if in_pixels else "mm"
 
 
 def _bare(skeleton: Skeleton) -> Skeleton:

@@ -10,6 +10,7 @@ from tubule.findings import KINDS, Finding
 from tubule.io.atomic import PathLike
 from tubule.io.markups import slicer_points
 from tubule.metrics import Evaluation
+from tubule.metrics.ranking import verdict
 from tubule.metrics.scoring import FORMAT_VERSION
 from tubule.metrics.statistics import Estimate
 from tubule.wording import finding_text
@@ -88,8 +89,9 @@ def _files(evaluation: Evaluation, folder: Path) -> Iterator[tuple[Path, Any]]:
     else:
         methods[next(iter(methods))] = folder
     if evaluation.differences:
-        header = ["method", "against", "metric", *_ESTIMATE, "p", "p_holm"]
-        yield folder / "differences.csv", _records(header, evaluation.differences)
+        header = ["method", "against", "metric", *_ESTIMATE, "p", "p_holm", "verdict"]
+        judged = ({**one, "verdict": verdict(one)} for one in evaluation.differences)
+        yield folder / "differences.csv", _records(header, judged)
     for method, own in methods.items():
         yield from _files_of_one(evaluation.alone(method), own)
 

@@ -15,7 +15,7 @@ from tubule.report import Section, write_report
 from tubule.report.answer import answer_section
 from tubule.report.cells import Cells
 from tubule.report.details import details_section
-from tubule.wording import counted
+from tubule.wording import counted, some_of
 
 
 def score_sections(
@@ -40,7 +40,9 @@ def score_sections(
     ]
     scenes = read_scenes(shown, settings, evaluation, **running)
     cells, view = Cells(evaluation, scenes), view_section(scenes, _which(len(scenes), len(evaluation.cases)))
-    return answer_section(cells), view, details_section(cells)
+    refused = [name for name, record in (changes or {}).items() if record.get("message")]
+    cautions = [_refusals(refused, len(cases))] if refused else []
+    return answer_section(cells, cautions), view, details_section(cells)
 
 
 def report_scores(
@@ -58,10 +60,15 @@ def report_scores(
 
 def _which(shown: int, total: int) -> str:
     if shown == total:
-        return f"{counted(total, 'case')}{', the worst first' * (shown > 1)}."
+        return "1 case." if total == 1 else f"{total} cases, the worst first."
+    chosen = "the worst, then the median and the best" if shown > 4 else "the worst"
+    return f"{shown} of {total:,} cases: {chosen}. To see another, give its two files to tubule evaluate."
+
+
+def _refusals(refused: Sequence[str], total: int) -> str:
     return (
-        f"{shown} of {counted(total, 'case')}: the worst{', then the median and the best' * (shown > 4)}. "
-        "To see another, give its two files to tubule evaluate."
+        f"Refining refused {len(refused)} of {counted(total, 'case')}, which count with the network's own "
+        f"labels: {some_of(refused)}. Each one's list of changes says why."
     )
 
 
