@@ -4,6 +4,7 @@ from dataclasses import asdict, replace
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
+from scipy import stats
 
 from tubule.ablation import choose_arms, documents
 from tubule.ablation.comparison import Training, compare
@@ -27,10 +28,16 @@ def outcome(dice, hd95=5.0, name="trunk"):
     return Training({"unit": "mm", "cases": cases, "classes": classes}, 120, 2 * 10**9, "cpu")
 
 
-def result_of(outcomes, dataset="vessels"):
+def result_of(outcomes, dataset="vessels", seeds=3):
     arms = {arm.name: asdict(arm) | {"patch": [8, 8], "same_as": None} for arm in choose_arms(["cal"])}
     arms["cal_fdps"]["same_as"], arms["cal_both"]["same_as"] = "cal", "cal_mpc"
-    design = {"dataset": dataset, "cases": CASES, "groups": [0, 1, 2, 3], "seeds": [0, 1, 2], "arms": arms}
+    design = {
+        "dataset": dataset,
+        "cases": CASES,
+        "groups": [0, 1, 2, 3],
+        "seeds": [*range(seeds)],
+        "arms": arms,
+    }
     design |= {"epochs": 2, "steps": 3, "quick": True, "axes": ["y", "x"]}
     return compare(design, {"plain": {}, "cal": {}, "cal_mpc": {}} | outcomes)
 
@@ -97,8 +104,59 @@ def test_each_stage_is_compared_and_the_additions_stand_apart_from_the_paper_s_p
     assert {row[0] for row in rows["What the paper's parts give"]} == {"CAL + both as published"}
     assert [float(row[2].split()[0]) for row in rows["What Tubule's additions give"]] == [13, 5, 4, 9, -2, 4]
     assert [float(row[2].split()[0]) for row in rows["What post-processing and refining give"]][:2] == [2, 5]
-    assert [row[-1] for row in documents.records(result)[1][:12:4]] == ["alone", "postprocessed", "refined"]
+    assert [row[-2] for row in documents.records(result)[1][:12:4]] == ["alone", "postprocessed", "refined"]
     assert tables(json.loads(json_text(result))) == tables(result)
+
+
+def test_the_best_arm_is_named_and_set_against_the_next():
+    hard = np.array([0.1, 0.4, 0.6, 0.8])
+    gains = {"plain": 0, "cal": 0.1, "cal_mpc": 0.05}
+    result = result_of({arm: dict.fromkeys(range(3), outcome(hard + gain)) for arm, gain in gains.items()})
+    assert findings(result)[0].startswith(
+        "The best arm is CAL, by mean rank in Dice, clDice, HD95 and Betti-0 error. "
+        "Against the next, CAL + MPC-Skel: better in Dice;"
+    )
+    assert result["more_seeds"] is None
+
+
+def test_equal_arms_tie_and_an_unfinished_ablation_says_so():
+    said = findings(result_of({"plain": {0: outcome(0.5)}, "cal": {0: outcome(0.5)}}))[0]
+    assert said.startswith("The best arm so far is a tie")
+    assert said.endswith("Plain nnU-Net; CAL.")
+
+
+def test_two_seeds_that_disagree_bring_the_advice_to_train_more():
+    baseline = {seed: outcome(0.5) for seed in range(2)}
+    result = result_of({"cal": baseline, "cal_mpc": {0: outcome(0.6), 1: outcome(0.44)}}, seeds=2)
+    deviation = 100 * np.std([0.1, -0.06], ddof=1)
+    now, then = (stats.t.ppf(0.975, seeds - 1) * deviation / seeds**0.5 for seeds in (2, 5))
+    assert (
+        f"2 seeds leave intervals of up to ±{now:.2f} in Dice (%), and 5 seeds would narrow that to about "
+        f"±{then:.2f}. Repeat the command with --seeds 5, which trains only what is new."
+    ) in findings(result)
+    assert any("--seeds 3" in text for text in findings(result_of({"cal": {0: outcome(0.5)}}, seeds=1)))
+
+
+def test_more_seeds_are_not_advised_where_only_more_cases_would_help():
+    uneven = {seed: outcome(np.array([0.2, 0.4, 0.6, 0.9]) + 1e-4 * seed) for seed in range(3)}
+    result = result_of({"cal": {seed: outcome(0.5) for seed in range(3)}, "cal_mpc": uneven})
+    assert (result["arms"]["cal_mpc"]["differences"]["dice"]["verdict"], result["more_seeds"]) == (
+        "unclear",
+        None,
+    )
+
+
+def test_predictions_that_refining_refused_are_counted_wherever_it_is_named():
+    def trained(*refused):
+        return replace(outcome(0.5), after={"refined": outcome(0.6).scores}, refused=refused)
+
+    result = result_of({"cal": {0: trained("a", "c"), 1: trained("a"), 2: trained()}})
+    assert result["arms"]["cal"]["after"]["refined"]["refused"] == [["a", "c"], ["a"], []]
+    assert "Refining refused 3 of 12 predictions of CAL (a, c)." in " ".join(findings(result))
+    labels = {row[1] for table in tables(result)[:2] for row in table.rows}
+    assert labels == {"alone", "refined in 9 of 12 predictions"}
+    header, rows = documents.records(result)
+    assert {(row[header.index("stage")], row[-1]) for row in rows} == {("alone", None), ("refined", 3)}
 
 
 def test_stored_results_give_the_same_tables(result):

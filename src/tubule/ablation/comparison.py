@@ -1,7 +1,7 @@
 """Compare the arms, from whichever of their trainings have finished."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tubule.ablation.arms import DEFAULTS
-from tubule.ablation.intervals import mean_interval
+from tubule.ablation.intervals import half_width, mean_interval
 from tubule.metrics import METRICS
 from tubule.wording import as_float
 
@@ -22,19 +22,28 @@ STAGES = {ALONE: "alone", POSTPROCESSED: "with nnU-Net's post-processing", REFIN
 Result = dict[str, Any]
 """The content of ablation.json."""
 
+_USUAL_SEEDS, _AMPLE_SEEDS = 3, 5
+"""The default; and the number from which Student's factor hardly falls, being 2.8 against 12.7 for two."""
+_WORTH_SEEDS = 2 / 3
+"""More seeds are advised if they would shrink an interval that includes zero to this share or less."""
+
 _Seeds = Mapping[int, Mapping[str, Any]]
 _Entry = tuple[str, str]
 
 
 @dataclass(frozen=True)
 class Training:
-    """A finished training: its scores as scores.json has them, its cost, and the scores of later stages."""
+    """A finished training: its scores as scores.json has them, its cost, and the scores of later stages.
+
+    `refused` names the cases that refining left as they were, because its atlas did not fit them.
+    """
 
     scores: dict[str, Any]
     seconds: float
     peak_memory: int
     device: str
     after: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    refused: Sequence[str] = ()
 
 
 def compare(design: dict[str, Any], trainings: Mapping[str, Mapping[int, Training]]) -> Result:
@@ -63,7 +72,8 @@ def compare(design: dict[str, Any], trainings: Mapping[str, Mapping[int, Trainin
 
     results = {}
     for name, arm in arms.items():
-        own, later = list(runs[name].values()), [stage for stage in STAGES if (name, stage) in scores][1:]
+        own = list(runs[name].values())
+        later = [stage for stage in (POSTPROCESSED, REFINED) if (name, stage) in scores]
         results[name] = arm | described((name, ALONE), (arm["baseline"], ALONE))
         results[name] |= {
             "after": {stage: described((name, stage), (name, ALONE)) for stage in later},
@@ -71,6 +81,10 @@ def compare(design: dict[str, Any], trainings: Mapping[str, Mapping[int, Trainin
             "peak_memory": max((run.peak_memory for run in own), default=0) or math.nan,
             "devices": sorted({run.device for run in own}),
         }
+        if REFINED in later:
+            refined = results[name]["after"][REFINED]
+            refined["refused"] = [list(runs[name][seed].refused) for seed in refined["seeds"]]
+    trained = {entry: own for entry, own in scores.items() if not arms[entry[0]]["same_as"]}
     comparisons = [
         {"kind": kind, "first": list(first), "second": list(second), "differences": differences}
         for kind, first, second in _questions(arms)
@@ -85,7 +99,69 @@ def compare(design: dict[str, Any], trainings: Mapping[str, Mapping[int, Trainin
         "pending": pending,
         "arms": results,
         "comparisons": comparisons,
+        "best": _best({entry: own for entry, own in trained.items() if entry[1] == ALONE}, design),
+        "best_at_any_stage": _best(trained, design),
+        "more_seeds": _more_seeds(_compared_pairs(arms, comparisons), trained, design),
     }
+
+
+def _best(scores: Mapping[_Entry, _Seeds], design: dict[str, Any]) -> dict[str, Any] | None:
+    """Return the entries with the best mean rank in all scores, and how the first differs from the next."""
+    if len(scores) < 2:
+        return None
+    losses = np.array([[_loss(own, metric, design) for metric in SCORES] for own in scores.values()])
+    # Equal means share the mean of their ranks, as in a ranking of methods.
+    beaten_by, tied_with = (losses[:, None] > losses).sum(axis=1), (losses[:, None] == losses).sum(axis=1)
+    mean_ranks = dict(zip(scores, (beaten_by + (tied_with + 1) / 2).mean(axis=1).tolist(), strict=True))
+    order = sorted(scores, key=mean_ranks.__getitem__)
+    first, second, *_ = order
+    return {
+        "first": list(first),
+        "tied": [list(entry) for entry in order[1:] if mean_ranks[entry] == mean_ranks[first]],
+        "second": list(second),
+        "differences": _differences(scores[first], scores[second], design),
+    }
+
+
+def _loss(seeds: _Seeds, metric: str, design: dict[str, Any]) -> float:
+    """Return a mean score, with the sign that makes lower better. An undefined one is the worst."""
+    mean = round(mean_interval(_values(seeds, metric, design))["mean"], 12)
+    if math.isnan(mean):
+        return math.inf
+    return -mean if METRICS[metric].higher_is_better else mean
+
+
+def _compared_pairs(
+    arms: Mapping[str, Mapping[str, Any]], comparisons: Iterable[Mapping[str, Any]]
+) -> list[tuple[_Entry, _Entry]]:
+    def trained(name: str, stage: str) -> _Entry:
+        return (arms[name]["same_as"] or name) if name in arms else name, stage
+
+    pairs = [((name, ALONE), (arm["baseline"], ALONE)) for name, arm in arms.items() if arm["baseline"]]
+    pairs += [(one["first"], one["second"]) for one in comparisons]
+    return [(trained(*first), trained(*second)) for first, second in pairs]
+
+
+def _more_seeds(
+    pairs: Iterable[tuple[_Entry, _Entry]], scores: Mapping[_Entry, _Seeds], design: dict[str, Any]
+) -> dict[str, Any] | None:
+    """Return how many seeds to train, and what that would do to the widest interval that they would narrow."""
+    planned, groups = design["seeds"], design["groups"]
+    if len(planned) == 1:
+        return {"seeds": _USUAL_SEEDS, "metric": None, "now": math.nan, "then": math.nan}
+    seeds = _AMPLE_SEEDS if len(planned) < _AMPLE_SEEDS else 2 * len(planned)
+    finished = [pair for pair in pairs if all(len(scores.get(entry, ())) == len(planned) for entry in pair)]
+    for metric in SCORES:
+        widths = []
+        for first, second in finished:
+            gains = _paired(scores[first], scores[second], metric, design)
+            now, then = (half_width(gains, groups=groups, seeds=count) for count in (None, seeds))
+            if abs(mean_interval(gains)["mean"]) < now and then <= _WORTH_SEEDS * now:
+                widths.append((now, then))
+        if widths:
+            now, then = (min(width, METRICS[metric].limits[1]) for width in max(widths))
+            return {"seeds": seeds, "metric": metric, "now": now, "then": then}
+    return None
 
 
 def _questions(arms: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str, _Entry, _Entry]]:
@@ -108,16 +184,20 @@ def _values(seeds: _Seeds, metric: str, design: dict[str, Any]) -> np.ndarray:
     )
 
 
+def _paired(own: _Seeds, other: _Seeds, metric: str, design: dict[str, Any]) -> np.ndarray:
+    """Return `own` minus `other`, with a row of cases for each seed that both have."""
+    shared = [seed for seed in own if seed in other]
+    first, second = (_values({seed: one[seed] for seed in shared}, metric, design) for one in (own, other))
+    with np.errstate(invalid="ignore"):  # Two infinite distances have no difference.
+        return first - second
+
+
 def _differences(own: _Seeds, other: _Seeds, design: dict[str, Any]) -> dict[str, dict[str, Any]]:
     shared = [seed for seed in own if seed in other]
     identical, differences = all(own[seed] is other[seed] for seed in shared), {}
     for metric in SCORES if shared else ():
-        first, second = (
-            _values({seed: one[seed] for seed in shared}, metric, design) for one in (own, other)
-        )
-        span = METRICS[metric].limits[1]
-        with np.errstate(invalid="ignore"):  # Two infinite distances have no difference.
-            interval = mean_interval(first - second, groups=design["groups"], limits=(-span, span))
+        gains, span = _paired(own, other, metric, design), METRICS[metric].limits[1]
+        interval = mean_interval(gains, groups=design["groups"], limits=(-span, span))
         verdict = "identical" if identical else _verdict(interval, METRICS[metric].higher_is_better)
         differences[metric] = {**interval, "verdict": verdict}
     return differences

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tubule.ablation.comparison import ALONE, Result
-from tubule.ablation.text_tables import TextTable, findings, tables
+from tubule.ablation.text_tables import TextTable, findings, refused_cases, tables
 
 _BREAKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 # A bracket alone is no markup, and intervals are easier to read without backslashes.
@@ -70,7 +70,8 @@ def records(result: Result) -> tuple[list[str], list[list[Any]]]:
 
     The difference of a network alone is from its baseline, and that of a later stage from the network alone.
     """
-    header = ["arm", "metric", *_ESTIMATE, *_OF_ARM, *(f"difference_{key}" for key in _DIFFERENCE), "stage"]
+    differences = [f"difference_{key}" for key in _DIFFERENCE]
+    header = ["arm", "metric", *_ESTIMATE, *_OF_ARM, *differences, "stage", "refused"]
     return header, [
         [
             name,
@@ -79,6 +80,7 @@ def records(result: Result) -> tuple[list[str], list[list[Any]]]:
             *map(arm.get, _OF_ARM),
             *map(scored["differences"].get(metric, {}).get, _DIFFERENCE),
             stage,
+            len(refused_cases(scored)) if "refused" in scored else None,
         ]
         for name, arm in result["arms"].items()
         for stage, scored in {ALONE: arm, **arm.get("after", {})}.items()

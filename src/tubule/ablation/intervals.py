@@ -45,33 +45,43 @@ def mean_interval(
     >>> interval["mean"], round(interval["low"], 2), round(interval["high"], 2)
     (2.0, -0.48, 4.48)
     """
+    table, units = _defined(values, groups)
+    seeds, cases = table.shape
+    mean = _mean(table)
+    std = float(table.mean(axis=0).std(ddof=1)) if cases > 1 and math.isfinite(mean) else math.nan
+    reach = half_width(table, groups=units)
+    low, high = np.clip([mean - reach, mean + reach], *limits).tolist()
+    return SeededMean(mean=mean, std=std, low=low, high=high, cases=cases, seeds=seeds)
+
+
+def half_width(values: ArrayLike, *, groups: ArrayLike | None = None, seeds: int | None = None) -> float:
+    """Return half the width of `mean_interval`, or NaN; with `seeds`, what to expect of so many seeds."""
+    from scipy.special import stdtrit
+
+    table, units = _defined(values, groups)
+    mean, members = _mean(table), units[:, None] == np.unique(units)
+    done, draws = len(table), members.shape[1]
+    if min(done, draws) < 2 or not math.isfinite(mean):
+        return math.nan
+    deviations = (table - mean) @ members * draws / len(units)  # A column for each independent draw.
+    by_seed, by_case = deviations.mean(axis=1), deviations.mean(axis=0)
+    noise = np.square(deviations - by_seed[:, None] - by_case).sum() / ((done - 1) * (draws - 1))
+    seeds = seeds or done
+    # The seeds' means vary with the noise too, so it is taken out of the cases' share.
+    variances = by_seed.var(ddof=1) / seeds, max(by_case.var(ddof=1) - noise / done, 0) / draws
+    factors = stdtrit([seeds - 1, draws - 1], (1 + LEVEL) / 2)
+    return math.sqrt(factors**2 @ variances)
+
+
+def _defined(values: ArrayLike, groups: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return the columns without NaN, and the group of each."""
     table = np.asarray(values, float)
     if table.ndim != 2 or not len(table):
         raise InputError(f"values have the shape {table.shape}, but need a row of cases for each seed.")
     defined = ~np.isnan(table).any(axis=0)
     units = np.arange(len(defined)) if groups is None else np.asarray(groups)
-    table, units = table[:, defined], units[defined]
-    seeds, cases = table.shape
-    mean = sum(table.ravel().tolist()) / table.size if cases else math.nan
-    std = reach = math.nan
-    if cases > 1 and math.isfinite(mean):
-        std = float(table.mean(axis=0).std(ddof=1))
-        members = units[:, None] == np.unique(units)
-        reach = _reach((table - mean) @ members * members.shape[1] / cases)
-    low, high = np.clip([mean - reach, mean + reach], *limits).tolist()
-    return SeededMean(mean=mean, std=std, low=low, high=high, cases=cases, seeds=seeds)
+    return table[:, defined], units[defined]
 
 
-def _reach(deviations: np.ndarray) -> float:
-    """Return half the interval's width, from independent rows and columns whose overall mean is zero."""
-    from scipy.special import stdtrit
-
-    seeds, cases = deviations.shape
-    if min(seeds, cases) < 2:
-        return math.nan
-    by_seed, by_case = deviations.mean(axis=1), deviations.mean(axis=0)
-    noise = np.square(deviations - by_seed[:, None] - by_case).sum() / ((seeds - 1) * (cases - 1))
-    # The seeds' means vary with the noise too, so it is taken out of the cases' share.
-    variances = by_seed.var(ddof=1) / seeds, max(by_case.var(ddof=1) - noise / seeds, 0) / cases
-    factors = stdtrit([seeds - 1, cases - 1], (1 + LEVEL) / 2)
-    return math.sqrt(factors**2 @ variances)
+def _mean(table: np.ndarray) -> float:
+    return sum(table.ravel().tolist()) / table.size if table.size else math.nan

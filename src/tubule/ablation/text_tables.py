@@ -1,12 +1,12 @@
 """An ablation in plain text: the sentences and tables that the terminal, the files and the report share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tubule.ablation.comparison import ALONE, STAGES, Result
+from tubule.ablation.comparison import ALONE, REFINED, STAGES, Result
 from tubule.metrics import METRICS
-from tubule.wording import all_of, as_float, number
+from tubule.wording import all_of, as_float, counted, number, some_of
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,11 @@ def findings(result: Result) -> list[str]:
         if one["kind"] == "whole"
     ]
     sentences += [
+        *_best(result),
+        *_advice(result),
+        *_refusals(result),
         f"{jobs['finished']} of {jobs['total']} trainings on {result['dataset']} have finished, each of "
-        f"{result['epochs'] * result['steps']:,} steps and scored on {len(result['cases'])} test cases."
+        f"{result['epochs'] * result['steps']:,} steps and scored on {len(result['cases'])} test cases.",
     ]
     if result["quick"]:
         sentences.append("The networks are small and briefly trained. Full-sized ones may rank otherwise.")
@@ -62,6 +65,61 @@ def findings(result: Result) -> list[str]:
             both = f"{arm['title']} against {arms[arm['baseline']]['title']}"
             sentences.append(f"{both}{', both alone' if arm.get('after') else ''}: {_verdicts(arm)}.")
     return sentences
+
+
+def _best(result: Result) -> Iterator[str]:
+    """Name the best network, and the best labels of any stage if those are others."""
+    best, overall = result.get("best"), result.get("best_at_any_stage")
+    rule = f"by mean rank in {all_of([METRICS[metric].title for metric in result['metrics']])}"
+    so_far = " so far" if result["pending"] else ""
+    if best:
+        alone = (
+            ", with each network alone," if any(arm.get("after") for arm in result["arms"].values()) else ""
+        )
+        titles = [result["arms"][arm]["title"] for arm, _ in (best["first"], *best["tied"], best["second"])]
+        yield f"The best arm{so_far}{alone} {_winner(best, titles, rule)}"
+    if best and overall and overall["first"][1] != ALONE:
+        titles = [entry_title(one, result) for one in (overall["first"], *overall["tied"], overall["second"])]
+        yield f"The best at any stage {_winner(overall, titles, 'by the same rule')}"
+
+
+def _winner(best: dict[str, Any], titles: Sequence[str], rule: str) -> str:
+    *winners, second = titles
+    if best["tied"]:
+        return f"is a tie, {rule}: {'; '.join(winners)}."
+    lead = f" Against the next, {second}: {_verdicts(best)}." if best["differences"] else ""
+    return f"is {winners[0]}, {rule}.{lead}"
+
+
+def _advice(result: Result) -> Iterator[str]:
+    if not (advice := result.get("more_seeds")):
+        return
+    remedy = f"Repeat the command with --seeds {advice['seeds']}, which trains only what is new."
+    if not (metric := advice["metric"]):
+        yield f"One seed gives no interval, so no difference can be told from luck. {remedy}"
+        return
+    now, then = (score_text(advice[key], metric) for key in ("now", "then"))
+    yield (
+        f"{len(result['seeds'])} seeds leave intervals of up to ±{now} in {heading(metric, result)}, and "
+        f"{advice['seeds']} seeds would narrow that to about ±{then}. {remedy}"
+    )
+
+
+def refused_cases(scored: dict[str, Any]) -> list[str]:
+    """Return the cases that refining refused at an arm's stage, once for each seed."""
+    return [case for seed in scored.get("refused", ()) for case in seed]
+
+
+def _refusals(result: Result) -> Iterator[str]:
+    for name, arm in result["arms"].items():
+        refined = arm.get("after", {}).get(REFINED, {})
+        if (refused := refused_cases(refined)) and not arm["same_as"]:
+            total = counted(len(refined["seeds"]) * len(result["cases"]), "prediction")
+            yield (
+                f"Refining refused {len(refused)} of {total} of {arm['title']} "
+                f"({some_of(dict.fromkeys(refused), 4)}). They count with the network's own labels; the lists "
+                f"of changes in jobs/{name}_seed*/{REFINED} say why."
+            )
 
 
 def _verdicts(arm: dict[str, Any]) -> str:
@@ -99,7 +157,16 @@ def _title(arm: dict[str, Any], result: Result) -> str:
 def entry_title(entry: Sequence[str], result: Result) -> str:
     """Name an arm at a stage, given as the names of both."""
     arm, stage = entry
-    return f"{result['arms'][arm]['title']}, {STAGES[stage]}"
+    return f"{result['arms'][arm]['title']}, {_stage_title(result['arms'][arm], stage, result)}"
+
+
+def _stage_title(arm: dict[str, Any], stage: str, result: Result) -> str:
+    """Call labels refined only as far as they were."""
+    scored = arm.get("after", {}).get(stage, {})
+    if not (refused := len(refused_cases(scored))):
+        return STAGES[stage]
+    total = len(scored["seeds"]) * len(result["cases"])
+    return f"refined in {total - refused} of {total} predictions"
 
 
 def _scores(result: Result) -> TextTable:
@@ -109,13 +176,14 @@ def _scores(result: Result) -> TextTable:
         return " ± ".join(parts).removesuffix(" ± -")
 
     metrics, staged = result["metrics"], any(arm.get("after") for arm in result["arms"].values())
+    names = ["Arm", "Labels"] if staged else ["Arm"]
     return TextTable(
         "Scores",
-        ["Arm", *["Labels"] * staged, "Seeds", *(heading(metric, result) for metric in metrics)],
+        [*names, "Seeds", *(heading(metric, result) for metric in metrics)],
         [
             [
                 _title(arm, result),
-                *[STAGES[stage]] * staged,
+                *([_stage_title(arm, stage, result)] if staged else []),
                 str(len(scored["seeds"])),
                 *(cell(scored, metric) for metric in metrics),
             ]
@@ -124,7 +192,7 @@ def _scores(result: Result) -> TextTable:
         ],
         "Mean over seeds and test cases, ± the standard deviation between cases. Higher Dice and clDice are "
         "better, and lower HD95 and Betti-0 error.",
-        text_columns=1 + staged,
+        text_columns=len(names),
     )
 
 
@@ -159,7 +227,7 @@ def _additions(result: Result) -> TextTable:
 
 def _stages(result: Result) -> TextTable:
     rows = [
-        (arm["title"], STAGES[stage], scored["differences"])
+        (arm["title"], _stage_title(arm, stage, result), scored["differences"])
         for arm in result["arms"].values()
         for stage, scored in ({} if arm["same_as"] else arm.get("after", {})).items()
     ]

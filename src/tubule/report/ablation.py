@@ -29,8 +29,9 @@ def ablation_sections(result: dict[str, Any]) -> list[Section]:
         [Table(one.header, one.rows, one.text_columns, one.title), Text(one.note)] for one in tables(result)
     ]
     scores, *others = shown
-    has_headline = any(one["kind"] == "whole" for one in result.get("comparisons", ()))
-    sentences = [Text(text, has_headline and not at) for at, text in enumerate(findings(result))]
+    has_headline = result.get("best") or any(one["kind"] == "whole" for one in result.get("comparisons", ()))
+    first, *rest = findings(result)
+    sentences = [Text(first, is_answer=bool(has_headline)), *map(Text, rest)]
     answer: list[Block] = [*sentences, *scores, Gallery(list(_weakest(result)))]
     details = Section("Tables", [block for pair in others for block in pair])
     return [Section("Findings", answer), *_differences(result), details]

@@ -75,7 +75,7 @@ def ablate(
     workspace = Workspace.create(request, out, command="ablate", needs_test=True)
     settings = workspace.settings
     # An ablation of release 0.1.0 stays finished, though the usual arms have gained one since.
-    usual = [*PAPER_TABLE, *[DEFAULTS] * ("defaults" in read_record(out / RUN_RECORD))]
+    usual = [*PAPER_TABLE, DEFAULTS] if "defaults" in read_record(out / RUN_RECORD) else PAPER_TABLE
     wanted = [*(arms or usual), *add]
     chosen = choose_arms(losses, wanted, (settings.loss, settings.rule, settings.skeleton))
     numbers = range(settings.seed, settings.seed + seeds)

@@ -8,11 +8,11 @@ from typing import Any
 from filelock import FileLock
 
 from tubule.ablation import documents
-from tubule.ablation.comparison import Result, Training, compare
+from tubule.ablation.comparison import REFINED, Result, Training, compare
 from tubule.ablation.text_tables import TextTable
 from tubule.errors import InputError
-from tubule.integrations.nnunet.records import FORMAT, read_record
-from tubule.io import write_csv, write_json, write_text
+from tubule.integrations.nnunet.records import read_record
+from tubule.io import read_json, write_csv, write_json, write_text
 from tubule.io.atomic import PathLike
 from tubule.jobs.ablate.page import report_ablation
 from tubule.jobs.evaluate.files import read_evaluation
@@ -20,8 +20,11 @@ from tubule.jobs.evaluate.files import read_evaluation
 DESIGN = "design.json"
 RULE = "postprocessing.json"
 """What nnU-Net's post-processing chose in a job. It is written last."""
+_CHANGES = ".changes.json"
 _COST = "cost.json"
 _SCORES = "scores.json"
+_FORMAT = 3
+"""Of ablation.json."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,8 @@ class Job:
 
     def finished(self, out: Path, *, refined: bool = False) -> bool:
         """Tell whether it has been scored, and with `refined` whether at every stage."""
-        return all((self.folder(out) / name).exists() for name in (_SCORES, *[RULE] * refined))
+        needed = [_SCORES, RULE] if refined else [_SCORES]
+        return all((self.folder(out) / name).exists() for name in needed)
 
     def keep_cost(self, out: Path, record: dict[str, Any]) -> None:
         """Copy the cost from a fold's record, so that the results outlive the models."""
@@ -57,8 +61,18 @@ class Job:
         cost = read_record(self.folder(out) / _COST)
         scores = read_evaluation(self.folder(out) / _SCORES).to_json()
         return Training(
-            scores, cost["seconds"], cost["peak_memory"], cost["device"], scores.get("beside", {})
+            scores,
+            cost["seconds"],
+            cost["peak_memory"],
+            cost["device"],
+            after=scores.get("beside", {}),
+            refused=self._refused(out),
         )
+
+    def _refused(self, out: Path) -> list[str]:
+        """Return the cases whose list of changes says why refining left them as they were."""
+        lists = sorted((self.folder(out) / REFINED).glob(f"*{_CHANGES}"))
+        return [path.name.removesuffix(_CHANGES) for path in lists if read_json(path).get("message")]
 
 
 @dataclass(frozen=True)
@@ -100,7 +114,7 @@ def collect(out: PathLike, *, page: bool = True) -> Ablation:
             for name, arm in design["arms"].items()
             if not arm["same_as"]
         }
-        result = compare(design | {"format_version": FORMAT}, trainings)
+        result = compare(design | {"format_version": _FORMAT}, trainings)
         write_json(out / "ablation.json", result)
         write_csv(out / "ablation.csv", *documents.records(result))
         write_text(out / "ablation.md", documents.markdown(result))
