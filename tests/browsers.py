@@ -140,6 +140,9 @@ class InChromium(Report):
         self.page.mouse.wheel(0, down)
         self.page.keyboard.up("Control")
 
+    def resize(self, width):
+        self.page.set_viewport_size(SIZE | {"width": width})
+
     def table(self, title):
         return self.page.locator(f"h3:text-is('{title}') + .scroll table")
 

@@ -10,7 +10,7 @@ from tubule.execution.workers import Workers
 from tubule.jobs.evaluate import CaseFiles, ScoringOptions, score_methods
 from tubule.jobs.evaluate.page import score_sections
 from tubule.refining import Place
-from tubule.report import write_report
+from tubule.report import scenes, write_report
 
 TALL, SHORT = class_colour(1), class_colour(3)
 _, MISSED, EXTRA, MISNAMED = DIFFERENCES
@@ -54,9 +54,16 @@ def test_a_class_that_is_shown_alone_stays_alone_in_other_cases(read, scored):
     assert report.texts(".status p") == ["This case has none of the chosen classes."]
 
 
+def escape_from(report, selector):
+    report.run("(selector) => document.querySelector(selector).focus()", selector)
+    report.press("Escape")
+
+
 ENDINGS = {
     "front": lambda report: report.click("[name=front]"),
     "escape": lambda report: report.press("Escape"),
+    "escape in a menu": lambda report: escape_from(report, "[name=show]"),
+    "escape outside the view": lambda report: escape_from(report, "nav a"),
     "its button": lambda report: report.click("[name=uncut]"),
     "again": lambda report: report.click(".findings button"),
     "unlisted": lambda report: report.click("[name=break]"),
@@ -110,7 +117,60 @@ def test_the_address_carries_the_case(read, scored):
     report.run("() => history.back()")
     report.until("document.querySelector('[name=case]').value !== 'd'")
     assert report.get("[name=case]", "value") == ODD
-    assert read(scored, "#case=gone").get("[name=case]", "value") == "a"
+
+
+@pytest.mark.parametrize("address", ["#case=gone", "#case=c&method=gone"])
+def test_an_address_that_the_view_lacks_is_named_and_shows_nothing_else(read, scored, address):
+    report = read(scored, address)
+    assert ["“gone” is not in this view" in text for text in report.texts(".absent")] == [True]
+    assert report.texts(".panes strong") == report.texts(".findings button") == []
+    report.choose("case", "c")
+    assert report.texts(".absent") == []
+    assert len(report.where("truth", TALL)) > 0
+    report.run("(address) => void (location.hash = address)", address)
+    report.until("!document.querySelector('.absent').hidden")
+    assert report.texts(".panes strong") == []
+
+
+def test_a_link_to_a_case_keeps_the_method(read, tmp_path):
+    for name in "ab":
+        for folder, cut in (("truth", 0), ("model", 10), ("other", 0)):
+            save(tmp_path / folder / f"{name}.nii.gz", bars(cut))
+    report = read(evaluated(tmp_path, tmp_path / "other"))
+    report.choose("method", "model")
+    report.click("td a[href='#case=b']")
+    report.until("location.hash === '#case=b&method=model'")
+    assert [report.get(f"[name={name}]", "value") for name in ("case", "method")] == ["b", "model"]
+    assert len(report.texts(".findings button")) == 1
+
+
+def test_counts_follow_the_classes_that_are_shown_also_beyond_the_listed(read, tmp_path, monkeypatch):
+    monkeypatch.setattr(scenes, "MAX_FINDINGS", 2)
+    broken = bars()
+    broken[:12, :, 10:70:12] = broken[50:, :, 60:63] = 0
+    save(tmp_path / "truth" / "a.nii.gz", bars())
+    save(tmp_path / "model" / "a.nii.gz", broken)
+    report = read(evaluated(tmp_path))
+    counts = report.texts("[data-kind=break] output")
+    for name in ("class 3", "class 1"):
+        report.click(".classes label", name)
+        counts += report.texts("[data-kind=break] output")
+    assert counts == ["6", "5 of 6", "0 of 6"]
+
+
+@pytest.mark.parametrize("flat", [False, True])
+def test_a_speck_of_one_voxel_shows_within_its_mark(read, tmp_path, flat):
+    truth = bars()
+    prediction = truth.copy()
+    prediction[30, 6, 40] = 2
+    for folder, labels in (("truth", truth), ("model", prediction)):
+        save(tmp_path / folder / "a.nii.gz", labels[:, 6:7] if flat else labels, np.eye(4))
+    report = read(evaluated(tmp_path))
+    assert len(report.where("prediction", class_colour(2))) > 0
+    report.click(".findings button", "Speck")
+    speck = report.where("prediction", class_colour(2))
+    assert len(speck) > 12
+    np.testing.assert_allclose(speck.mean(axis=0), 0, atol=0.01)
 
 
 def test_another_case_s_list_starts_at_its_top(read, tmp_path):

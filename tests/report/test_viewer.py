@@ -209,6 +209,27 @@ def test_the_script_unpacks_compares_and_wraps_random_maps_as_numpy_does(browser
     assert faces == sum(np.diff(np.pad(truth > 0, 1), axis=axis).sum() for axis in range(3))
 
 
+def test_on_a_phone_no_legend_or_message_covers_the_tree(open_report, scored):
+    report = open_report(scored)
+    report.resize(390)
+    report.choose("show", "truth errors")
+    report.click(".findings button")
+    canvases, words = (
+        report.run(
+            "(selector) => [...document.querySelectorAll(selector)].filter((one) => one.checkVisibility())"
+            ".map((one) => one.getBoundingClientRect().toJSON())",
+            selector,
+        )
+        for selector in (".panes canvas", ".panes strong, .panes li, .status p")
+    )
+    assert [box["width"] > 340 for box in canvases] == [True, True]
+    assert len(words) == 2 + len(DIFFERENCES) + 1
+    assert all(
+        one["top"] >= box["bottom"] or one["bottom"] <= box["top"] for one in words for box in canvases
+    )
+    assert report.run("() => document.documentElement.scrollWidth") == 390
+
+
 def test_no_class_has_a_colour_like_that_of_an_error():
     errors, classes = (
         rgb2lab(np.array([list(bytes.fromhex(colour[1:])) for colour in colours]) / 255)

@@ -28,6 +28,8 @@ _IMAGE_SIDE = 1280
 
 Record = Mapping[str, Any]
 """A finding, a change or a doubt, as it is stored."""
+_Entry = tuple[str, Record, str]
+"""The kind that the viewer knows a record by, the record, and its text."""
 
 
 @dataclass(frozen=True)
@@ -90,14 +92,20 @@ def scene(
     methods = []
     for (name, layer), labels in zip(layers.items(), maps[1:], strict=True):
         entries = list(_entries(layer, truth.names, unit))
+        listed, rest = _first_of_each_kind(entries)
+        unlisted = Counter((kind, record["label"], record["other_label"] or 0) for kind, record, _ in rest)
         methods.append(
             {
                 "name": name,
-                "note": " ".join(filter(None, [layer.note, layer.refining.get("message")])),
+                "note": _note(layer),
                 "runs": _packed_runs(labels, classes),
                 "counts": {**Counter(kind for kind, *_ in entries), **(layer.counts or {})},
                 "searched": layer.counts is not None,
-                "findings": [packed(*entry) for entry in _first_of_each_kind(entries)],
+                "findings": [packed(*entry) for entry in listed],
+                "unlisted": [
+                    {"kind": kind, "label": int(labelled(own)), "other": int(labelled(other)), "count": count}
+                    for (kind, own, other), count in unlisted.items()
+                ],
                 "before": layer.before,
             }
         )
@@ -178,14 +186,20 @@ def _halved_grid(grid: Grid) -> Grid:
     return replace(grid, shape=tuple((size + 1) // 2 for size in grid.shape), affine=affine)
 
 
-def _entries(layer: Layer, names: Mapping[int, str], unit: str) -> Iterator[tuple[str, Record, str]]:
-    """Give the kind that the viewer knows each record by, the record, and its text."""
+def _note(layer: Layer) -> str:
+    expected = layer.refining.get("expected_dice")
+    hope = "" if expected is None else f"Refining expects its names to have a Dice of {expected:.2f}."
+    return " ".join(filter(None, [layer.note, layer.refining.get("message"), hope]))
 
+
+def _entries(layer: Layer, names: Mapping[int, str], unit: str) -> Iterator[_Entry]:
     def text(record: Record, link: str) -> str:
         value = record["other_label"]
         other = "" if value is None else f", {link} {class_name(value, names) if value else 'no vessel'}"
-        sure = "" if record["confidence"] is None else f", {record['confidence']:.0%} sure"
-        return f"{class_name(record['label'], names)}{other}, {length_text(record['length'], 1)} {unit}{sure}"
+        words = f"{class_name(record['label'], names)}{other}, {length_text(record['length'], 1)} {unit}"
+        if reason := record.get("reason"):  # Lists of format 1 give none.
+            return f"{words}: {reason}"
+        return words if record["confidence"] is None else f"{words}, {record['confidence']:.0%} sure"
 
     for one in layer.findings:
         yield one["kind"], one, finding_text(one, names, unit)
@@ -196,11 +210,13 @@ def _entries(layer: Layer, names: Mapping[int, str], unit: str) -> Iterator[tupl
         yield "doubt", one, text(one, "or else")
 
 
-def _first_of_each_kind(entries: Sequence[tuple[str, Record, str]]) -> list[tuple[str, Record, str]]:
-    by_kind: dict[str, list[tuple[str, Record, str]]] = {}
+def _first_of_each_kind(entries: Sequence[_Entry]) -> tuple[list[_Entry], list[_Entry]]:
+    """Return the entries to list, and the rest."""
+    by_kind: dict[str, list[_Entry]] = {}
     for entry in entries:
         by_kind.setdefault(entry[0], []).append(entry)
-    return [entry for group in by_kind.values() for entry in group[:MAX_FINDINGS]]
+    listed = [entry for group in by_kind.values() for entry in group[:MAX_FINDINGS]]
+    return listed, [entry for group in by_kind.values() for entry in group[MAX_FINDINGS:]]
 
 
 def _packed_runs(labels: Foreground, classes: np.ndarray) -> str:

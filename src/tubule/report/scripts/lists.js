@@ -64,15 +64,19 @@ class FindingList {
   }
 
   /** List a method's entries of one list. One of two classes keeps a wrong class listed, as it keeps its voxels. */
-  fill({ findings, counts }, list, hidden) {
+  fill({ findings, counts, unlisted = [] }, list, hidden) {
+    const isShown = ({ label, other }) => [label, other].some((one) => one && !hidden.has(one));
+    const tally = (entries) => entries.reduce((sum, { count = 1 }) => sum + count, 0);
     for (const [kind, row] of Object.entries(this.kinds)) {
-      row.querySelector("output").value = counts[kind] ?? 0;
-      row.hidden = row.dataset.list !== list || (list === "changes" && !counts[kind]);
+      const total = counts[kind] ?? 0, known = [...findings, ...unlisted].filter((one) => one.kind === kind);
+      const shown = tally(known.filter(isShown));
+      // Of more findings than scoring keeps, the rest have no known class.
+      const part = tally(known) < total ? `${shown}+` : shown;
+      row.querySelector("output").value = hidden.size && shown < total ? `${part} of ${total}` : total;
+      row.hidden = row.dataset.list !== list || (list === "changes" && !total);
     }
     const isOn = (row) => !row.hidden && row.querySelector("input").checked;
-    this.listed = findings.filter(
-      ({ kind, label, other }) => isOn(this.kinds[kind]) && [label, other].some((one) => one && !hidden.has(one)),
-    );
+    this.listed = findings.filter((finding) => isOn(this.kinds[finding.kind]) && isShown(finding));
     const buttons = this.listed.map((finding) => {
       const button = copyOf(this.root, "finding");
       button.querySelector("path").setAttribute("d", this.kinds[finding.kind].dataset.shape);

@@ -1,6 +1,8 @@
 // What is drawn over the labels, in CSS pixels: the skeleton, the findings, the scale and the axes.
 
 const INK = "#1c2530";
+/** The width that every mark's shape leaves free in its middle. */
+const MARK_OPENING = 4;
 
 function outlined(context, path, width) {
   for (const [style, extra] of [["#fff", 2], [INK, 0]]) {
@@ -38,9 +40,10 @@ function drawSkeleton(context, rows, scene, hidden, reach) {
   });
 }
 
-function drawMark(context, shape, x, y, chosen) {
-  const path = new Path2D();
-  path.addPath(shape, new DOMMatrix().translate(x, y).scale(chosen ? 5 : 0.8));
+/** A mark grows with the `voxel`, given in pixels, so that it never hides a finding of that size. */
+function drawMark(context, shape, x, y, chosen, voxel = 0) {
+  const path = new Path2D(), scale = Math.max(chosen ? 5 : 1, voxel / MARK_OPENING);
+  path.addPath(shape, new DOMMatrix().translate(x, y).scale(scale));
   outlined(context, path, chosen ? 2 : 1.2);
 }
 

@@ -40,10 +40,11 @@ class Pane {
     this.#marks = findings
       .map((finding) => ({ finding, place: project(rows, finding.position) }))
       .filter(({ place }) => inSight(place))
-      .sort((a, b) => b.finding.length - a.finding.length)
+      .sort((a, b) => (a.finding.kind === "doubt" ? 0 : b.finding.length - a.finding.length)) // Doubts have their order.
       .filter(({ finding }, rank) => rank < MARKS || finding === chosen);
+    const voxel = (scene.voxel * Math.min(width, height)) / camera.span;
     for (const { finding, place } of this.#marks) {
-      drawMark(context, viewer.list.shapeOf(finding), place[0], place[1], finding === chosen);
+      drawMark(context, viewer.list.shapeOf(finding), place[0], place[1], finding === chosen, voxel);
     }
     drawScale(context, camera, width, height, scene.unit);
     drawAxes(context, camera, height, scene.axes);

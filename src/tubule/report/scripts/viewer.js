@@ -2,6 +2,8 @@
 
 const KEYS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const ZOOM_STEP = 1.4;
+/** How many voxels a pane shows at least around a finding. A speck may be a single one. */
+const AROUND = { solid: 60, flat: 90, speck: 30 };
 const TITLES = { truth: "Truth", before: "Before refining", errors: "Errors", changes: "Changed by refining" };
 
 function cornersOf(box, matrix) {
@@ -20,12 +22,13 @@ class Viewer {
     this.root = root;
     this.controls = Object.fromEntries(all("[name]").map((control) => [control.name, control]));
     this.sources = all("script");
+    this.absent = root.querySelector(".absent");
     this.panes = all("[data-pane]").map((element) => new Pane(element, this));
     this.classes = new ClassList(root, () => ((this.#layers = {}), this.#relist()));
     this.list = new FindingList(root, (finding) => this.choose(finding));
 
     const on = (name, type, handler) => this.controls[name].addEventListener(type, handler);
-    for (const name of ["case", "method"]) on(name, "change", () => (this.#writeAddress(), this.load()));
+    for (const name of ["case", "method"]) on(name, "change", () => this.#open());
     on("show", "change", () => ((this.wanted = this.controls.show.value), this.redraw()));
     on("skeleton", "change", () => this.redraw());
     on("opacity", "input", () => this.redraw({ moving: true }));
@@ -36,6 +39,7 @@ class Viewer {
     for (const side in SIDES) on(side, "click", () => (this.camera.lookFrom(side), this.choose(null)));
     root.querySelector("aside").addEventListener("change", () => this.#relist());
     root.addEventListener("keydown", (event) => this.#steer(event));
+    addEventListener("keydown", ({ key }) => key === "Escape" && this.list.chosen && this.choose(null));
     new ResizeObserver(() => this.redraw()).observe(root.querySelector(".panes"));
 
     // A link to the case that is open already changes no address.
@@ -46,28 +50,38 @@ class Viewer {
     this.#followAddress();
   }
 
-  #writeAddress() {
+  /** Show the case and method of the menus, and name them in the address. */
+  #open() {
     const { case: cases, method } = this.controls;
-    const address = { case: cases.value, ...(method.selectedIndex ? { method: method.value } : {}) };
+    for (const select of [cases, method]) select.selectedIndex = Math.max(select.selectedIndex, 0);
+    const address = { case: cases.value, ...(method.length > 1 ? { method: method.value } : {}) };
     history.replaceState(null, "", `#${new URLSearchParams(address)}`);
+    this.load();
   }
 
+  /** A link that names no method keeps the reader's. What the view lacks is said, and nothing stands in for it. */
   #followAddress() {
     const address = new URLSearchParams(location.hash.slice(1));
-    if (this.scene && location.hash && !address.has("case")) return; // A link to a section.
-    for (const name of ["case", "method"]) {
-      const select = this.controls[name];
-      select.value = address.get(name);
-      select.selectedIndex = Math.max(select.selectedIndex, 0);
+    if (!address.has("case")) {
+      if (this.#requests && location.hash) return; // A link to a section.
+      this.controls.case.selectedIndex = this.controls.method.selectedIndex = 0;
+      return void this.load();
     }
-    if (address.has("case")) this.root.scrollIntoView();
-    this.load();
+    const named = ["case", "method"].filter((name) => address.has(name));
+    for (const name of named) this.controls[name].value = address.get(name);
+    const lacking = named.find((name) => this.controls[name].selectedIndex < 0);
+    if (lacking) {
+      this.absent.textContent = `The ${lacking} “${address.get(lacking)}” is not in this view. Choose another above.`;
+      this.absent.hidden = this.root.ariaBusy = false;
+      this.loaded = ++this.#requests; // Drops a case that is still being unpacked.
+    } else this.#open();
+    this.root.scrollIntoView();
   }
 
   /** Unpack the chosen case and method. Another method of the same case keeps the camera. */
   async load() {
     const request = ++this.#requests, index = this.controls.case.selectedIndex;
-    this.root.ariaBusy = true;
+    this.root.ariaBusy = this.absent.hidden = true;
     const isNew = this.scene?.index !== index;
     const scene = isNew ? await this.#unpacked(index) : this.scene;
     const method = scene.methods[this.controls.method.selectedIndex];
@@ -145,7 +159,6 @@ class Viewer {
     if (!this.scene || event.ctrlKey || event.metaKey || event.altKey || target.matches("select, [type=range]")) return;
     if (key in KEYS) this.move(KEYS[key][0] / 20, KEYS[key][1] / 20, event.shiftKey);
     else if (["+", "=", "-"].includes(key)) this.zoom(key === "-" ? 1 / ZOOM_STEP : ZOOM_STEP);
-    else if (key === "Escape") this.choose(null);
     else return;
     event.preventDefault();
   }
@@ -155,7 +168,8 @@ class Viewer {
     this.list.mark(finding);
     if (finding) {
       camera.centre = finding.position;
-      camera.span = Math.min(Math.max(2 * finding.length, (scene.flat ? 90 : 60) * scene.voxel), this.wholeSpan);
+      const voxels = finding.kind.endsWith("speck") ? AROUND.speck : scene.flat ? AROUND.flat : AROUND.solid;
+      camera.span = Math.min(Math.max(2 * finding.length, voxels * scene.voxel), this.wholeSpan);
     }
     if (finding && !scene.flat) {
       const maps = [this.prediction, finding.kind.startsWith("changed") ? this.before : scene.truth];
@@ -179,7 +193,7 @@ class Viewer {
 
   /** Draw at the next frame. While the camera moves, draw coarsely, and finely once it rests. */
   redraw({ moving = false } = {}) {
-    if (!this.scene) return;
+    if (!this.scene || !this.absent.hidden) return;
     this.root.ariaBusy = true;
     this.camera.cutting = Boolean(this.list.chosen) && !this.scene.flat;
     this.root.querySelector(".cut").hidden = !this.camera.cutting;
