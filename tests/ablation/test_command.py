@@ -145,6 +145,27 @@ def test_shared_files_show_no_paths_and_no_markup_of_the_users(data, finished):
         assert name.endswith("json") or "<b>trunk" not in text
 
 
+@pytest.mark.parametrize("name", ["ablation.tex", "slurm.sh"])
+def test_a_file_that_the_user_changed_is_replaced_only_when_asked(data, out, name):
+    (out / name).write_text("mine")
+    assert name in tubule("ablate", data, "-o", out, *OPTIONS, fails=True).stderr
+    assert ((out / name).read_text(), list(out.rglob("*.pth"))) == ("mine", [])
+    tubule("ablate", data, "-o", out, *OPTIONS, "--plan", "--overwrite")
+    assert (out / name).read_text() != "mine"
+
+
+def test_refusals_are_read_from_the_lists_of_changes(finished, tmp_path):
+    out = shutil.copytree(finished[0], tmp_path / "out")
+    case = stored(out)["cases"][0]
+    for path in out.glob("jobs/plain_seed*/refined/*.changes.json"):
+        is_refused = path == out / "jobs" / "plain_seed1" / "refined" / f"{case}.changes.json"
+        path.write_text(json.dumps({"message": "It does not fit." if is_refused else None}))
+    tubule("ablate", "-o", out, "--collect")
+    assert stored(out)["arms"]["plain"]["after"]["refined"]["refused"] == [[], [case]]
+    for name in ("ablation.md", "report.html"):
+        assert "Refining refused 1 of" in (out / name).read_text(encoding="utf-8")
+
+
 def test_a_repeat_trains_nothing_and_may_add_arms_and_seeds(data, finished, tmp_path):
     out = shutil.copytree(finished[0], tmp_path / "out")
     assert "Epoch" not in tubule("ablate", data, "-o", out, *OPTIONS).stderr

@@ -49,6 +49,7 @@ def _words(_context: click.Context, _option: click.Parameter, lists: tuple[str, 
 @click.option(
     "--collect", "collect_only", is_flag=True, help="Only gather what has finished. Needs no DATASET."
 )
+@options.overwrite
 @training_options.source
 @training_options.channels
 @training_options.hardware
@@ -82,7 +83,10 @@ def command(out: Path, collect_only: bool, as_json: bool, **values: Any) -> None
         raise click.UsageError("--collect does no job, so it cannot go with --plan or --job.")
     if not collect_only and values["dataset"] is None:
         raise click.UsageError("Missing argument 'DATASET'.")
-    ablation = collect(out) if collect_only else ablate(out=out, progress=progress, **values)
+    if collect_only:
+        ablation = collect(out, overwrite=values["overwrite"])
+    else:
+        ablation = ablate(out=out, progress=progress, **values)
     if as_json:
         click.echo(json_text(ablation.results))
     elif values["plan_only"] and ablation.plan:

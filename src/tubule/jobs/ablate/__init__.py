@@ -16,8 +16,8 @@ from tubule.execution.stages import silent
 from tubule.integrations.nnunet.records import RUN_RECORD, read_record
 from tubule.io.atomic import PathLike
 from tubule.jobs.ablate.design import plan_jobs, plan_table, select
-from tubule.jobs.ablate.page import keep_view
-from tubule.jobs.ablate.results import DESIGN, Ablation, Job, collect
+from tubule.jobs.ablate.page import VIEW, keep_view
+from tubule.jobs.ablate.results import DESIGN, RESULTS, Ablation, Job, claiming, collect
 from tubule.jobs.ablate.script import write_script
 from tubule.jobs.ablate.work import PRELOADED, do_job
 from tubule.jobs.plan.request import Request
@@ -74,6 +74,8 @@ def ablate(
     choose_arms(losses, [*arms, *add])  # Refuses a mistyped name before anything is written.
     workspace = Workspace.create(request, out, command="ablate", needs_test=True)
     settings = workspace.settings
+    with claiming(out, [out / name for name in RESULTS], overwrite=request.overwrite):
+        pass  # A table that the user has changed is refused now, and not after hours of training.
     # An ablation of release 0.1.0 stays finished, though the usual arms have gained one since.
     usual = [*PAPER_TABLE, DEFAULTS] if "defaults" in read_record(out / RUN_RECORD) else PAPER_TABLE
     wanted = [*(arms or usual), *add]
@@ -94,7 +96,7 @@ def ablate(
     if untrained := [job for job in pending if not workspace.project.fold(job.name, 0).finished]:
         workspace.preprocess(untrained[0].name)
     failures = [] if plan_only else _do_jobs(workspace, pending, design["seeds"][0])
-    return replace(collect(out), plan=plan, failures=failures)
+    return replace(collect(out, overwrite=request.overwrite), plan=plan, failures=failures)
 
 
 def _do_jobs(workspace: Workspace, jobs: list[Job], viewed_seed: int) -> list[str]:
@@ -121,13 +123,13 @@ def _do_jobs(workspace: Workspace, jobs: list[Job], viewed_seed: int) -> list[st
         if job.seed == viewed_seed and all(other.seed != viewed_seed for other in later):
             _keep_view(workspace)
         if later:
-            collect(out, page=later[0].seed != job.seed)
+            collect(out, page=later[0].seed != job.seed, overwrite=workspace.request.overwrite)
     return failures
 
 
 def _keep_view(workspace: Workspace) -> None:
     out, dataset, request = workspace.out, workspace.dataset, workspace.request
-    with FileLock(out / ".view.lock"):
+    with claiming(out, [out / VIEW], overwrite=request.overwrite) as claim, claim.writing():
         design = read_record(out / DESIGN)  # Another process may have added arms.
         first = {arm["title"]: Job(name, design["seeds"][0]) for name, arm in design["arms"].items()}
         if folders := {title: job.folder(out) for title, job in first.items() if job.finished(out)}:

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
 from tubule.ablation import Arm
 from tubule.ablation.text_tables import TextTable
@@ -16,7 +15,7 @@ from tubule.execution.stages import duration
 from tubule.integrations.nnunet.records import FORMAT, read_record
 from tubule.integrations.nnunet.settings import AS_PUBLISHED, ModelNotes
 from tubule.io import write_json
-from tubule.jobs.ablate.results import DESIGN, Job
+from tubule.jobs.ablate.results import DESIGN, Job, claiming
 from tubule.jobs.ablate.work import PRELOADED, time_steps
 from tubule.jobs.plan.choice import Plan
 from tubule.jobs.train.workspace import Workspace
@@ -44,14 +43,14 @@ def plan_jobs(
 
     No arm is ever dropped, so the table hides nothing.
     """
-    path = workspace.out / DESIGN
-    with FileLock(workspace.out / ".design.lock"):
+    out, path = workspace.out, workspace.out / DESIGN
+    with claiming(out, [path], overwrite=workspace.request.overwrite, check_first=False) as claim:
         blank: Design = {"format_version": FORMAT, "arms": {}, "seeds": []}
         before = read_record(path) if path.exists() else blank
         grows = not ({arm.name for arm in arms} <= before["arms"].keys() and {*seeds} <= {*before["seeds"]})
         if grows and before["format_version"] == 1 and before["quick"]:
             raise InputError(
-                f"{workspace.out} is from release 0.1.0, whose --quick trained otherwise. New arms or seeds "
+                f"{out} is from release 0.1.0, whose --quick trained otherwise. New arms or seeds "
                 "would not compare with its own, so give them another -o."
             )
         plans = {arm: _add(workspace, arm, seeds[0]) for arm in arms}
@@ -61,7 +60,8 @@ def plan_jobs(
         for job in jobs:
             _add(workspace, Arm.of(job.arm, design["arms"][job.arm]), job.seed)
         if grows:
-            write_json(path, design)
+            with claim.writing():
+                write_json(path, design)
     return design, jobs
 
 

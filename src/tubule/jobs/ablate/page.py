@@ -18,7 +18,7 @@ from tubule.report import plan_section, record_section, write_report
 from tubule.report.ablation import ablation_sections, curves_section
 from tubule.wording import counted
 
-_VIEW = "view.json"
+VIEW = "view.json"
 _CASES = 5
 
 
@@ -56,14 +56,14 @@ def keep_view(
         return Shown(name, CaseFiles(truths[name], dict(paths)), dataset.cases[name].images, refined)
 
     scenes = read_scenes(list(map(shown, truths if files else ())), settings, evaluation, threads=threads)
-    io.write_json(out / _VIEW, {"format_version": FORMAT, "scenes": scenes})
+    io.write_json(out / VIEW, {"format_version": FORMAT, "scenes": scenes})
 
 
 def report_ablation(out: Path, result: dict[str, Any], finished: Mapping[str, Sequence[str]]) -> None:
     """Write the page for the content of ablation.json. `finished` names each arm's finished jobs."""
     arms = result["arms"]
     findings, *differences, tables = ablation_sections(result)
-    scenes = read_record(out / _VIEW)["scenes"] if (out / _VIEW).exists() else {}
+    scenes = read_record(out / VIEW)["scenes"] if (out / VIEW).exists() else {}
     note = (
         f"{counted(len(scenes), 'test case')}, from the worst to the best, with the first seed of each arm."
     )

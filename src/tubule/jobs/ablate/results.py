@@ -1,27 +1,28 @@
 """Gather the finished jobs of an ablation into its tables and report. This needs neither data nor torch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock
 
 from tubule.ablation import documents
 from tubule.ablation.comparison import REFINED, Result, Training, compare
 from tubule.ablation.text_tables import TextTable
 from tubule.errors import InputError
 from tubule.integrations.nnunet.records import read_record
-from tubule.io import read_json, write_csv, write_json, write_text
+from tubule.io import Claim, read_json, write_csv, write_json, write_text
 from tubule.io.atomic import PathLike
 from tubule.jobs.ablate.page import report_ablation
-from tubule.jobs.evaluate.files import read_evaluation
+from tubule.jobs.evaluate.files import REPORT, read_evaluation
+from tubule.jobs.train.run_folder import claiming_results
 
 DESIGN = "design.json"
 RULE = "postprocessing.json"
-"""What nnU-Net's post-processing chose in a job. It is written last."""
+"""What nnU-Net's post-processing chose in a job. Only a job that was scored at every stage has it."""
+RESULTS = ("ablation.json", "ablation.csv", "ablation.md", "ablation.tex", REPORT)
 _CHANGES = ".changes.json"
-_COST = "cost.json"
+COST = "cost.json"
 _SCORES = "scores.json"
 _FORMAT = 3
 """Of ablation.json."""
@@ -54,11 +55,11 @@ class Job:
     def keep_cost(self, out: Path, record: dict[str, Any]) -> None:
         """Copy the cost from a fold's record, so that the results outlive the models."""
         keys = ("format_version", "seconds", "peak_memory", "device")
-        write_json(self.folder(out) / _COST, {key: record[key] for key in keys})
+        write_json(self.folder(out) / COST, {key: record[key] for key in keys})
 
     def training(self, out: Path) -> Training:
         """Read what the finished job left."""
-        cost = read_record(self.folder(out) / _COST)
+        cost = read_record(self.folder(out) / COST)
         scores = read_evaluation(self.folder(out) / _SCORES).to_json()
         return Training(
             scores,
@@ -97,15 +98,37 @@ class Ablation:
     @property
     def report(self) -> Path:
         """The page with the findings, the tables and the view."""
-        return self.out / "report.html"
+        return self.out / REPORT
 
 
-def collect(out: PathLike, *, page: bool = True) -> Ablation:
-    """Write the tables, and with `page` the report, from whatever has finished in an ablation's folder."""
+def claiming(
+    out: Path, files: Iterable[Path], *, overwrite: bool, check_first: bool = True
+) -> AbstractContextManager[Claim]:
+    """Claim files of an ablation, after any other process that is writing them."""
+    return claiming_results(out, files, job="ablate", overwrite=overwrite, check_first=check_first)
+
+
+def collect(out: PathLike, *, page: bool = True, overwrite: bool = False) -> Ablation:
+    """Write the tables and the report from whatever has finished in an ablation's folder.
+
+    Parameters
+    ----------
+    out : path
+        The folder of the ablation.
+    page : bool
+        Also write the report, which takes longer than the tables.
+    overwrite : bool
+        Replace tables and a report that you have changed.
+
+    Returns
+    -------
+    Ablation
+    """
     out = Path(out)
     if not (out / DESIGN).exists():
         raise InputError(f"{out} has no {DESIGN}, so it is not the -o of an ablation.")
-    with FileLock(out / ".collect.lock"):  # Or a job that read earlier could write later.
+    # Reading stands within the claim, or a process that read earlier could write later.
+    with claiming(out, [out / name for name in RESULTS], overwrite=overwrite) as claim:
         design = read_record(out / DESIGN)
         trainings = {
             name: {
@@ -115,11 +138,12 @@ def collect(out: PathLike, *, page: bool = True) -> Ablation:
             if not arm["same_as"]
         }
         result = compare(design | {"format_version": _FORMAT}, trainings)
-        write_json(out / "ablation.json", result)
-        write_csv(out / "ablation.csv", *documents.records(result))
-        write_text(out / "ablation.md", documents.markdown(result))
-        write_text(out / "ablation.tex", documents.latex(result))
-        if page:
-            finished = {name: [Job(name, seed).name for seed in seeds] for name, seeds in trainings.items()}
-            report_ablation(out, result, finished)
+        with claim.writing():
+            write_json(out / "ablation.json", result)
+            write_csv(out / "ablation.csv", *documents.records(result))
+            write_text(out / "ablation.md", documents.markdown(result))
+            write_text(out / "ablation.tex", documents.latex(result))
+            if page:
+                names = {arm: [Job(arm, seed).name for seed in seeds] for arm, seeds in trainings.items()}
+                report_ablation(out, result, names)
     return Ablation(out, result)

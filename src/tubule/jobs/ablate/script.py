@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from tubule.execution.slurm import array_script
 from tubule.io import replacing, write_json
-from tubule.jobs.ablate.results import Job
+from tubule.jobs.ablate.results import Job, claiming
 from tubule.jobs.train.workspace import Workspace
 
 _CORES = 8
@@ -18,10 +18,9 @@ def write_script(workspace: Workspace, jobs: Sequence[Job], **repeated: Iterable
     out, request = workspace.out, workspace.request
     source, hardware = request.source, request.hardware
     names, cores = source.names_file, hardware.threads or _CORES
+    script, own_names = out / "slurm.sh", out / "names.json"
     if source.names and not names:
-        write_json(
-            names := out / "names.json", {"labels": {name: value for value, name in source.names.items()}}
-        )
+        names = own_names
     options = request.changes | {
         "output": out,
         "configuration": request.configuration,
@@ -40,9 +39,13 @@ def write_script(workspace: Workspace, jobs: Sequence[Job], **repeated: Iterable
     }
     pairs = [*options.items(), *((name, value) for name, values in repeated.items() for value in values)]
     arguments = [*filter(None, (_argument(name, value) for name, value in pairs)), "--", str(source.path)]
-    script = array_script(list(map(str, jobs)), arguments, gpu=hardware.device != "cpu", cores=cores)
-    with replacing(out / "slurm.sh") as temporary:
-        temporary.write_bytes(os.fsencode(script))  # A path need not be UTF-8.
+    text = array_script(list(map(str, jobs)), arguments, gpu=hardware.device != "cpu", cores=cores)
+    files = [script, own_names] if names is own_names else [script]
+    with claiming(out, files, overwrite=request.overwrite) as claim, claim.writing():
+        if source.names and names is own_names:
+            write_json(own_names, {"labels": {name: value for value, name in source.names.items()}})
+        with replacing(script) as temporary:
+            temporary.write_bytes(os.fsencode(text))  # A path need not be UTF-8.
 
 
 def _argument(name: str, value: object) -> str | None:
@@ -50,4 +53,6 @@ def _argument(name: str, value: object) -> str | None:
     if isinstance(value, list | tuple):
         csv.writer(row := io.StringIO(), lineterminator="").writerow(value)
         value = row.getvalue() if value else None
-    return flag if value is True else None if value is None or value is False else f"{flag}={value}"
+    if value is None or value is False:
+        return None
+    return flag if value is True else f"{flag}={value}"

@@ -9,8 +9,8 @@ from tubule.execution.stages import Hardware
 from tubule.integrations.nnunet.postprocessing import Postprocessing
 from tubule.integrations.nnunet.records import FORMAT
 from tubule.io import json_text, read_labels, write_json, write_labels
-from tubule.jobs.ablate.results import RULE, Job
-from tubule.jobs.evaluate.files import write_evaluation
+from tubule.jobs.ablate.results import COST, RULE, Job, claiming
+from tubule.jobs.evaluate.files import evaluation_files, write_evaluation
 from tubule.jobs.run import predict_test_cases
 from tubule.jobs.train.examples import Examples
 from tubule.jobs.train.fold_atlas import learn_fold_atlas
@@ -27,22 +27,24 @@ def do_job(workspace: Workspace, job: Job, *, viewed: bool) -> None:
 
     out, project, request = workspace.out, workspace.project, workspace.request
     folder, rule = job.folder(out), None
-    job.keep_cost(out, train_network(project, job.name, 0, request.hardware))
+    record = train_network(project, job.name, 0, request.hardware)
     if workspace.refine:
         examples = Examples(project.fold(job.name, 0), workspace.material, request.hardware, request.progress)
         with borrowed_torch(request.hardware.threads):
             learn_fold_atlas(examples)
             rule = _choose_postprocessing(workspace, examples)
         made = predict_test_cases(workspace, job.name, folder / REFINED, folder / "predictions")
-        kept = {
-            name: _postprocess(path, rule, folder / POSTPROCESSED) for name, path in made.unrefined.items()
-        }
+        kept = _postprocess(workspace, made.unrefined, rule, folder / POSTPROCESSED)
         methods = {ALONE: made.unrefined, POSTPROCESSED: kept, REFINED: made.files}
     else:
         methods = {ALONE: predict_test_cases(workspace, job.name, folder / "predictions").files}
-    write_evaluation(Scorer(workspace.dataset, request, methods).score(findings=viewed), folder)
-    if rule:
-        write_json(folder / RULE, {"format_version": FORMAT, **asdict(rule)})
+    evaluation = Scorer(workspace.dataset, request, methods).score(findings=viewed)
+    files = [*evaluation_files(folder, methods, workspace.split.test), folder / COST, folder / RULE]
+    with claiming(out, files, overwrite=request.overwrite) as claim, claim.writing(sweep=True):
+        job.keep_cost(out, record)
+        write_evaluation(evaluation, folder)
+        if rule:
+            write_json(folder / RULE, {"format_version": FORMAT, **asdict(rule)})
 
 
 def time_steps(
@@ -67,7 +69,13 @@ def _choose_postprocessing(workspace: Workspace, examples: Examples) -> Postproc
     return Postprocessing.choose(truths, predictions, workspace.classes.values, workspace.dataset.ignore)
 
 
-def _postprocess(path: Path, rule: Postprocessing, folder: Path) -> Path:
-    labels = read_labels(path)
-    write_labels(folder / path.name, rule.apply(labels.foreground), like=labels.grid, names=labels.names)
-    return folder / path.name
+def _postprocess(
+    workspace: Workspace, predictions: dict[str, Path], rule: Postprocessing, folder: Path
+) -> dict[str, Path]:
+    files = {case: folder / path.name for case, path in predictions.items()}
+    with claiming(workspace.out, files.values(), overwrite=workspace.request.overwrite) as claim:
+        for case, path in predictions.items():
+            labels = read_labels(path)
+            with claim.writing():
+                write_labels(files[case], rule.apply(labels.foreground), like=labels.grid, names=labels.names)
+    return files
