@@ -100,6 +100,18 @@ def step_costs(trainer, steps, scratch):
     return statistics.median(times), loss, peak, saving
 
 
+def quick_step_seconds(project, device, steps):
+    """Return the median seconds of a quick step. Each gets another batch, so that a changing shape would show."""
+    with redirect_stdout(io.StringIO()):
+        trainer = launch.make_trainer(project, "quick", 0, device)
+        trainer.on_train_start()
+    trainer.network.train()
+    first, *batches = (next(trainer.dataloader_train) for _ in range(steps + 1))
+    trainer.dataloader_train = trainer.dataloader_val = None
+    trainer.train_step(first)
+    return statistics.median(timed(partial(trainer.train_step, batch), device)[0] for batch in batches)
+
+
 def train_and_resume(project, name, device):
     """Stop a fold after its first epoch, and continue it."""
     epochs = []
@@ -137,6 +149,7 @@ def training(workspace, device, steps, scratch):
             name, round(1000 * step), f"{baseline / step:.2f}x", 1000 * loss, peak / 1e9, saving
         )
     workspace.add("quick", Settings(quick=True, epochs=2, steps=2))
+    print(f"\nA quick step takes {1000 * quick_step_seconds(project, device, steps):.0f} ms.")
     for name in (*LOSSES, "quick"):
         train_and_resume(project, name, device)
     print("\nEach loss, and a quick run, was stopped after one epoch and resumed to its end.")
@@ -188,8 +201,9 @@ def main(device, scratch):
         f"a batch of {configuration['batch_size']} patches of {sides(configuration['patch_size'])}"
     )
     os.environ |= workspace.project.environment() | launch.loader_workers(device, None)
-    torch.backends.cudnn.benchmark = True
-    training(workspace, device, 2 if small else 10, scratch)
+    with devices.borrowed_torch(1):
+        torch.backends.cudnn.benchmark = True  # As in training. `predict` leaves the switch off.
+        training(workspace, device, 2 if small else 10, scratch)
     prediction(
         workspace.project.model_folder(LOSSES[0]), scratch / "data/images/case0.nii.gz", device, scratch
     )

@@ -19,7 +19,7 @@ from scipy.ndimage import gaussian_filter
 from scipy.spatial.transform import Rotation
 from stock_models import stock_prediction, write_model
 
-from tubule import InputError, Predictor
+from tubule import InputError, Predictor, predict
 from tubule.dataset import Classes
 from tubule.execution.stages import Hardware
 from tubule.integrations.nnunet.checkpoints import read_checkpoint
@@ -227,3 +227,15 @@ def test_a_pickled_post_processing_is_not_opened(tmp_path):
     with mock.patch("pickle.load") as load, pytest.raises(InputError, match="pkl is not opened"):
         Predictor(folder, postprocess=True)
     load.assert_not_called()
+
+
+def test_predict_refuses_mixed_scans_and_knows_its_new_options_as_another_result(tmp_path, scan):
+    folder, out = write_model(tmp_path), tmp_path / "out"
+    write_postprocessing(folder, [1])
+    as_ras(scan)
+    with pytest.raises(InputError, match="differ in orientation"):
+        predict(folder, scan.parent, out, hardware=ONE)
+    assert not out.exists()
+    predict(folder, scan.parent, out, orientation="LPS", hardware=ONE).require_all()
+    again = predict(folder, scan, out, orientation="RAS", postprocess=True, hardware=ONE)
+    assert "another post-processing and orientation" in again.failures["a"]

@@ -44,10 +44,23 @@ def _folds(_context: click.Context, _option: click.Parameter, text: str | None) 
 @click.argument("images", type=click.Path(exists=True, path_type=Path))
 @options.out("A folder; for one case also a file.", required=True)
 @click.option(
-    "--folds", metavar="K,...", callback=_folds, help="The folds to average.  [default: all finished]"
+    "--folds",
+    metavar="K,...",
+    callback=_folds,
+    help="The folds to average.  [default: the finished numbered ones]",
 )
 @click.option("--checkpoint", type=click.Choice(CHECKPOINTS), default="final", show_default=True)
 @click.option("--refine/--no-refine", default=True, help="Apply the model's atlas.  [default: if it has one]")
+@click.option(
+    "--postprocess",
+    is_flag=True,
+    help="Apply a stock model's own post-processing, which can hide an occlusion.",
+)
+@click.option(
+    "--orientation",
+    metavar="CODES",
+    help="How the training files were stored, such as LPS.  [default: as the model's files tell]",
+)
 @click.option(
     "--probabilities", is_flag=True, help="Also write the probabilities, which tubule refine reads."
 )

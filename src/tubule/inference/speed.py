@@ -21,7 +21,10 @@ _VALUES_PER_THREAD = 2**22
 def half_precision(device: torch.device) -> torch.dtype | None:
     """Return the 16-bit type that is faster than float32 on a device. A CPU that emulates one is slower."""
     if device.type == "cpu":
-        return torch.bfloat16 if _LANES and torch.cpu._is_avx512_bf16_supported() else None
+        has_instructions = _LANES and torch.cpu._is_avx512_bf16_supported()
+        # ONEDNN_MAX_CPU_ISA can forbid them.
+        is_allowed = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        return torch.bfloat16 if has_instructions and is_allowed else None
     return torch.float16 if device.type == "cuda" else None
 
 

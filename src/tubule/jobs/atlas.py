@@ -27,10 +27,26 @@ def learn_atlas(
     threads: int | None = None,
     progress: Progress = silent,
 ) -> Atlas:
-    """Do what `tubule atlas` does, and return the atlas that was written to the file `out`.
+    """Do what `tubule atlas` does.
 
-    `predictions` is a folder with a model's labels for some or all of the cases, under their names. Probabilities
-    that lie beside them are used too.
+    Parameters
+    ----------
+    labels : path
+        A folder of label maps of one anatomy.
+    out : path
+        The atlas's file.
+    predictions : path, optional
+        A folder with a model's labels for some or all of the cases, under their names. Probabilities that lie
+        beside them are used too.
+    seed : int
+        The same seed gives the same atlas.
+    reading, overwrite, threads, progress
+        As in `tubule.jobs.skeleton.skeletonize_files`.
+
+    Returns
+    -------
+    Atlas
+        The one that was written.
     """
     labels, out = Path(labels), Path(out)
     truths = io.label_maps(labels)
@@ -65,12 +81,14 @@ def learn_atlas(
         *made.values(),
         *map(find_probabilities, made.values()),
     ]
-    with io.claiming([out], job="atlas", inputs=inputs, overwrite=overwrite):
+    with io.claiming([out], job="atlas", inputs=inputs, overwrite=overwrite) as claim:
         cases = Workers(threads, progress=progress).map_all("Reading", read, truths)
         volumes, guessed, chances = zip(*cases.values(), strict=True)
         io.warn_if_pixels([volume.grid for volume in volumes])
-        with progress("Learning", 1) as advance, concerning(labels):
-            atlas = Atlas.learn(volumes, predictions=guessed, probabilities=chances, seed=seed)
-            advance()
-        atlas.save(out)
+        with concerning(labels):
+            atlas = Atlas.learn(
+                volumes, predictions=guessed, probabilities=chances, seed=seed, progress=progress
+            )
+        with claim.writing():
+            atlas.save(out)
     return atlas

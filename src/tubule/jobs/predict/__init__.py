@@ -30,6 +30,8 @@ def predict(
     step: float = 0.5,
     exact: bool = False,
     refine: bool = True,
+    postprocess: bool = False,
+    orientation: str | None = None,
     force: bool = False,
     probabilities: bool = False,
     overwrite: bool = False,
@@ -39,26 +41,63 @@ def predict(
 ) -> Predictions:
     """Segment each case into the folder `out`, or one case into the file `out`. A failure spares the rest.
 
-    `Predictor` describes `model` and the options from `checkpoint` to `force`.
-
     Parameters
     ----------
+    model : path or sequence of paths
+        The `OUT` of a run, or any nnU-Net v2 model's folder. Several are averaged.
     images : path or mapping
         A file, a DICOM series or a folder of either; or the files of each case, one for each channel.
+    out : path
+        A folder, or for one case a label file.
     spacing : sequence of float, optional
         Voxel size in mm along each array axis, for files that have none.
+    checkpoint : {"final", "best", "latest"}
+        Which weights of each fold to use.
+    folds : sequence of int or "all"
+        The folds to average; by default each numbered one that has the checkpoint, or else `fold_all`.
+    step : float
+        The greatest distance between tiles, as a share of their side.
+    exact : bool
+        Run every tile, in float32.
+    refine : bool
+        Apply the model's atlas, if it has one.
+    postprocess : bool
+        Keep only the largest pieces that the model's own `postprocessing.json` names. That can hide an occlusion.
+    orientation : str, optional
+        The axis codes of the training files, such as "LPS", for a model that does not tell them.
+    force : bool
+        Predict even scans that are clearly not of the model's kind, or that differ in orientation.
     probabilities : bool
         Also write the probabilities, where `tubule refine` finds them.
     overwrite : bool
         Predict finished cases again, and replace files that are not known as predictions.
     scheduler : str, optional
         The address of a Dask scheduler, whose workers see the same files and each load the model once.
+    hardware : Hardware
+        The device and the number of threads.
+    progress : callable
+        Is given each stage's title and size, and returns a context with a function to call after each step.
+
+    Returns
+    -------
+    Predictions
+        Each case's files, or why it failed. `require_all()` raises if any did.
     """
-    options = {"checkpoint": checkpoint, "step": step, "exact": exact, "refine": refine, "force": force}
-    options |= {"folds": tuple(folds), "hardware": hardware}
-    here = options | {"hardware": replace(hardware, device="cpu")} if scheduler else options
-    predictor = Predictor(model, **here)  # type: ignore[arg-type]
+    options: dict[str, Any] = {
+        "checkpoint": checkpoint,
+        "folds": tuple(folds),
+        "step": step,
+        "exact": exact,
+        "refine": refine,
+        "postprocess": postprocess,
+        "orientation": orientation,
+        "force": force,
+    }
+    # With a cluster, the model here is only asked about itself.
+    here = replace(hardware, device="cpu") if scheduler else hardware
+    predictor = Predictor(model, **options, hardware=here)
     cases = _cases(images, Path(out), len(predictor.channels))
+    predictor.refuse_mixed_orientations(case.images[0] for case in cases)
     delivery = Delivery(
         predictor.origin(), None if spacing is None else list(map(float, spacing)), probabilities
     )
@@ -69,7 +108,8 @@ def predict(
         if scheduler is None:
             work = partial(delivery.predict, predictor, claim, progress=progress)
         else:
-            work = partial(_on_worker, delivery, claim, predictor.folders, tuple(options.items()))
+            there = (*options.items(), ("hardware", hardware))
+            work = partial(_on_worker, delivery, claim, predictor.folders, there)
         return deliver(
             work, cases, delivery, predictor, hardware=hardware, progress=progress, scheduler=scheduler
         )

@@ -18,6 +18,8 @@ from tubule.volume import Image
 
 _SETTINGS = {"step", "exactness", "refining"}
 """The parts of an origin that are neither the model nor the scan."""
+_ONCE_ALWAYS_OFF = ("post-processing", "orientation")
+"""The parts that the origins of earlier releases lack."""
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,7 @@ class Delivery:
 
     def _is_same(self, case: ScanFiles, before: dict[str, Any], now: dict[str, Any]) -> bool:
         """Compare two origins. Raise an error if predicting would replace another result than was asked for."""
+        before = dict.fromkeys(_ONCE_ALWAYS_OFF) | before
         changed = [key for key, value in before.items() if now.get(key) != value]
         if changed and not (self.refresh and _SETTINGS.issuperset(changed)):
             raise InputError(

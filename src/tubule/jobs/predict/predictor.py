@@ -1,5 +1,6 @@
 """Models that are loaded once, and then segment images in memory."""
 
+import json
 import logging
 import os
 from collections.abc import Iterable, Sequence
@@ -68,6 +69,7 @@ class Predictor:
     model : path or sequence of paths
         The `OUT` of a run, or any nnU-Net v2 model's folder. Several must have the same channels and classes.
     checkpoint : {"final", "best", "latest"}
+        Which weights of each fold to use.
     folds : sequence of int or "all"
         The folds to average; by default each numbered one that has the checkpoint, or else `fold_all`.
     step : float
@@ -218,7 +220,7 @@ class Predictor:
             "step": self._step,
             "exactness": self._exact,
             "refining": self._atlas_file and digest_files([self._atlas_file]),
-            "post-processing": self._largest_of,
+            "post-processing": json.dumps(self._largest_of) if self._largest_of else None,
             "orientation": self._orientation,
         }
 
