@@ -16,7 +16,7 @@ LAYERS = [
     {"io", "phantoms"},
     {"skeleton", "planning"},
     {"findings"},
-    {"metrics", "measuring", "inference"},
+    {"metrics", "measuring", "inference", "meshing"},
     {"refining"},
     {"losses", "dataset", "exports", "ablation"},
     {"integrations", "report"},

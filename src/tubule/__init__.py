@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from tubule.io import read_image as read_image
     from tubule.io import read_labels as read_labels
     from tubule.io import write_labels as write_labels
+    from tubule.jobs.export import export as export
     from tubule.jobs.predict import Predictor as Predictor
     from tubule.jobs.predict import predict as predict
     from tubule.jobs.run import run as run
@@ -34,6 +35,7 @@ _HOMES = {
     "Volume": "volume",
     "betti_numbers": "metrics",
     "evaluate": "metrics",
+    "export": "jobs.export",
     "fdps": "planning",
     "fractal_dimension": "planning",
     "measure": "measuring",

@@ -22,6 +22,7 @@ _COMMANDS = {
     "measure": "Measure the branches and cross-sections of vessels.",
     "skeleton": "Skeletonise a label map or a folder of them.",
     "evaluate": "Score predictions against the truth.",
+    "export": "Write label maps as surfaces, DICOM-SEG or another format.",
     "doctor": "Report versions, the device, and what is wrong with the install.",
     "ablate": "Compare training with and without FDPS and MPC-Skel.",
 }
