@@ -11,6 +11,8 @@ _EXTRA_OF_MODULE = {
     "monai": "monai",
     "torchio": "torchio",
     "distributed": "dask",
+    "highdicom": "dicom",
+    "vtkmodules": "vtk",
 }
 
 

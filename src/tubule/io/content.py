@@ -16,19 +16,31 @@ from tubule.volume import Grid
 class Content:
     """Labels or one channel of intensities, with the grid and class names to store.
 
-    With `transposed`, the axes of `values` are the grid's in reverse.
+    With `transposed`, the axes of `values` are the grid's in reverse. `colours` are CSS colours that stand in
+    for Tubule's own. With a `denominator`, a foreground holds no classes, but parts of that number.
     """
 
     values: Foreground | np.ndarray
     grid: Grid
     names: Mapping[int, str] = field(default_factory=dict)
     transposed: bool = False
+    colours: Mapping[int, str] = field(default_factory=dict)
+    denominator: int | None = None
+
+    @property
+    def classes(self) -> list[int]:
+        """The classes that occur or have a name, ascending. Intensities have none."""
+        if isinstance(self.values, np.ndarray) or self.denominator:
+            return []
+        return sorted({*self.names, *self.values.classes.tolist()} - {0})
 
     @property
     def dtype(self) -> np.dtype:
         """The little-endian type to store: for labels, the smallest that holds them."""
         if isinstance(self.values, np.ndarray):
             return np.dtype("u1") if self.values.dtype == bool else self.values.dtype.newbyteorder("<")
+        if self.denominator:
+            return np.dtype("<f4")
         return np.min_scalar_type(self.values.values.max(initial=0)).newbyteorder("<")
 
     def slabs(self, *, reverse: bool = False) -> Iterator[np.ndarray]:
@@ -41,13 +53,14 @@ class Content:
             return
         foreground = self.values.transposed() if turn else self.values
         planes, *plane_shape = foreground.shape3
-        step = max(CHUNK_BYTES // math.prod(plane_shape), 1)
+        dtype = self.dtype
+        values = foreground.values / self.denominator if self.denominator else foreground.values
+        step = max(CHUNK_BYTES // dtype.itemsize // math.prod(plane_shape), 1)
         starts = range(0, planes, step)
         edges = np.searchsorted(foreground.runs[:, 0], [*starts, planes])
-        dtype = self.dtype
         for start, low, high in zip(starts, edges, edges[1:], strict=False):
             slab = np.zeros((min(step, planes - start), *plane_shape), dtype)
             runs = foreground.runs[low:high].copy()
             runs[:, 0] -= start
-            paint(runs, foreground.values[low:high], slab)
+            paint(runs, values[low:high], slab)
             yield slab

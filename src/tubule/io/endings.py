@@ -1,5 +1,6 @@
 """Which ending is which format."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,6 +40,13 @@ FORMATS = {  # An ending stands before any shorter one that it ends in.
     ".ppm.gz": Format("pictures", "gzipped PPM", _GZIP, writable=False),
 }
 ENDINGS = tuple(FORMATS)
+SURFACE_ENDINGS = (".stl", ".vtp")
+"""Of the surfaces that are read as label maps."""
+READABLE = f"{' '.join(ENDINGS)}, and for labels also .dcm {' '.join(SURFACE_ENDINGS)}"
+
+_SEGMENTATION_CLASSES = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.66\.[47]\b")
+_DICOM_META_BYTES = 512
+"""A DICOM file says within these what kind of object it holds."""
 
 
 def ending_of(path: PathLike) -> str | None:
@@ -49,6 +57,12 @@ def ending_of(path: PathLike) -> str | None:
     """
     name = Path(path).name.lower()
     return next((ending for ending in ENDINGS if name.endswith(ending)), None)
+
+
+def surface_ending(path: PathLike) -> str | None:
+    """Return the ending of a surface that can be read, in lower case; None for any other file."""
+    suffix = Path(path).suffix.lower()
+    return suffix if suffix in SURFACE_ENDINGS else None
 
 
 def output_ending(source: PathLike) -> str:
@@ -77,7 +91,7 @@ def verified_ending(path: Path) -> str:
     if not start:
         raise InputError("the file is empty. Copy or download it again.")
     if (ending := ending_of(path)) is None:
-        raise InputError(f"its ending names no format that can be read. These can: {' '.join(ENDINGS)}")
+        raise InputError(f"its ending names no format that can be read. These can: {READABLE}")
     expected = FORMATS[ending]
     found = [other for other, kind in FORMATS.items() if start.startswith(kind.signatures)]
     # A GIPL file starts with its sizes, which may look like anything.
@@ -94,3 +108,11 @@ def is_dicom(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return path.suffix.lower() == ".dcm" or file.read(132)[128:] == b"DICM"
+
+
+def is_dicom_seg(path: Path) -> bool:
+    """Tell whether a file is a DICOM segmentation, and not a slice of a scan."""
+    if not is_dicom(path):
+        return False
+    with path.open("rb") as file:
+        return bool(_SEGMENTATION_CLASSES.search(file.read(_DICOM_META_BYTES)))

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from tubule.errors import InputError
 from tubule.io.atomic import PathLike
-from tubule.io.endings import ENDINGS, FORMATS, ending_of, is_dicom
+from tubule.io.endings import FORMATS, READABLE, SURFACE_ENDINGS, ending_of, is_dicom, is_dicom_seg, surface_ending
 from tubule.wording import some_of
 
 _CHANNEL = re.compile(r"(.+)_([0-9]{4})")
+_OTHER_ENDINGS = (".seg.dcm", ".dcm", *SURFACE_ENDINGS)
 _FLAT = ("pictures", "tiff", "npy")  # Formats that may hold a photograph.
 _MAX_CHANNEL_FILES = 4  # More files of one stem than this, or than a model takes, are numbered cases.
 
@@ -22,7 +23,8 @@ def case_name(path: PathLike) -> str:
     'Case 1.v2'
     """
     path = Path(path)
-    ending = "" if path.is_dir() else ending_of(path) or (".dcm" if path.suffix.lower() == ".dcm" else "")
+    others = (ending for ending in _OTHER_ENDINGS if path.name.lower().endswith(ending))
+    ending = "" if path.is_dir() else ending_of(path) or next(others, "")
     name = path.name if path.name not in ("", "..") else path.resolve().name
     return unicodedata.normalize("NFC", name[: len(name) - len(ending)])
 
@@ -44,9 +46,10 @@ def candidates(folder: Path) -> dict[str, list[Path]]:
     if any(kind.module not in _FLAT for kind in kinds.values()) or any(map(is_dicom, entries)):
         kinds = {path: kind for path, kind in kinds.items() if kind.writable}
     found: dict[str, list[Path]] = {}
-    for path in kinds:
+    for path in [*kinds, *filter(is_dicom_seg, entries)]:
         found.setdefault(case_name(path), []).append(path)
     # So is one beside a picture of its name, and nnU-Net saves probabilities as .npz beside each prediction.
+    # A DICOM-SEG, too, gives way to a label map of its name, from which it was as a rule exported.
     main = {path for path, kind in kinds.items() if kind.writable and ending_of(path) != ".npz"}
     return {name: [path for path in paths if path in main] or paths for name, paths in sorted(found.items())}
 
@@ -55,7 +58,7 @@ def nothing_found(folder: PathLike, wanted: str) -> InputError:
     """Return the error for a folder without any of the `wanted` files, naming what it holds instead."""
     others = [path.name + "/" * path.is_dir() for path in visible(Path(folder))]
     held = f" It holds {some_of(others, 4)}, in no format that is read here." if others else " It is empty."
-    return InputError(f"{folder} holds no {wanted}.{held} Files must end in one of {' '.join(ENDINGS)}")
+    return InputError(f"{folder} holds no {wanted}.{held} Files must end in one of {READABLE}")
 
 
 def only_file(name: str, paths: list[Path]) -> Path:
@@ -83,9 +86,16 @@ def case_folders(folder: Path) -> dict[str, Path]:
 def list_cases(folder: PathLike) -> dict[str, Path]:
     """Return a folder's label maps by case name, leaving out hidden and stray files.
 
-    In a folder without any, each subfolder of masks is a case.
+    In a folder without any, each subfolder of masks is a case, or else each surface.
     """
-    return case_files(Path(folder)) or case_folders(Path(folder))
+    return case_files(Path(folder)) or case_folders(Path(folder)) or _surface_files(Path(folder))
+
+
+def _surface_files(folder: Path) -> dict[str, Path]:
+    found: dict[str, list[Path]] = {}
+    for path in filter(surface_ending, visible(folder)):
+        found.setdefault(case_name(path), []).append(path)
+    return {name: only_file(name, paths) for name, paths in found.items()}
 
 
 def label_maps(source: Path, *, structures: bool = False) -> dict[str, Path]:
@@ -127,7 +137,8 @@ def list_images(path: PathLike, *, channels: int = 1) -> dict[str, tuple[Path, .
         siblings = {name: paths[0] for name, paths in candidates(path.parent).items()} if channels > 1 else {}
         group = channel_files(siblings).get(stem, {})
         return {stem: tuple(group.values()) if group.get(0) == path else (path,)}
-    files = case_files(path)
+    scans = {name: paths for name, paths in candidates(path).items() if ending_of(paths[0])}
+    files = {name: only_file(name, paths) for name, paths in scans.items()}
     if not files and any(map(is_dicom, visible(path))):
         return {case_name(path): (path,)}
     images: dict[str, tuple[Path, ...]] = {

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from tubule.geometry.numbering import renumbered, with_names
 from tubule.io.atomic import PathLike
 from tubule.io.blurred import looks_blurred, restored_mask
 from tubule.io.colour_labels import classes_from_colours, packed
+from tubule.io.endings import surface_ending
 from tubule.io.folders import case_files, nothing_found
 from tubule.io.formats import open_file
 from tubule.io.messages import blaming, log
@@ -41,9 +43,11 @@ def read_labels(
     Parameters
     ----------
     path : path
-        NIfTI, NRRD, MetaImage, GIPL, TIFF, NumPy or a picture such as PNG; the ending picks the format.
+        NIfTI, NRRD, MetaImage, GIPL, TIFF, NumPy, a picture such as PNG, DICOM-SEG, or a closed surface in STL
+        or VTP; the ending picks the format.
     spacing : sequence of float, optional
-        Voxel size in mm along each array axis, for a file that has none.
+        Voxel size in mm along each array axis, for a file that has none. A surface otherwise gets voxels that
+        resolve its thinnest vessel.
     names : mapping of int to str, optional
         Class names. Segments and masks that bear one of these names get its value.
     priority : sequence of str
@@ -65,6 +69,10 @@ def read_labels(
     priority = [priority] if isinstance(priority, str) else priority
     if path.is_dir():
         return _read_structures(path, spacing, names or {}, priority, resample)
+    if surface_ending(path):
+        from tubule.io.surface_files import read_filled
+
+        return replace(read_filled(path, spacing), names=dict(names or {}))
     with blaming(path):
         stored = open_file(path, spacing, labels=True)
         foreground, own_names = _scan_sharp(stored, priority, path)
@@ -93,6 +101,9 @@ def _scan_sharp(stored: Stored, priority: Sequence[str], path: Path) -> tuple[Fo
 def _scan(stored: Stored, priority: Sequence[str]) -> tuple[Foreground, dict[int, str]]:
     """Return the classes in storage order, with their names."""
     shape = stored.stored_shape
+    names = {segment.value: segment.name for segment in stored.segments}
+    if stored.pieces:
+        return merge_structures([stored.pieces()], names, priority), names
     if stored.colours and stored.channel_axis == len(shape):
         return classes_from_colours(Foreground.from_chunks(packed(stored.chunks(), stored.channels), shape))
     if stored.channels > 1 and not stored.segments:
@@ -106,7 +117,7 @@ def _scan(stored: Stored, priority: Sequence[str]) -> tuple[Foreground, dict[int
     if stored.palette is not None and _has_arbitrary_indices(stored.palette, foreground):
         rgb = (stored.palette[chunk] for chunk in stored.chunks())
         return classes_from_colours(Foreground.from_chunks(packed(rgb, 3), shape))
-    return foreground, {segment.value: segment.name for segment in stored.segments}
+    return foreground, names
 
 
 def _scan_values(stored: Stored, shape: tuple[int, ...]) -> Foreground:
@@ -142,7 +153,7 @@ def _merge_layers(stored: Stored, priority: Sequence[str]) -> tuple[Foreground, 
     fresh = itertools.count(max(segment.value for segment in stored.segments) + 1)
     names: dict[int, str] = {}
     mappings: list[dict[int, int]] = [{} for _ in range(stored.channels)]
-    for name, layer, value in stored.segments:
+    for name, layer, value, _ in stored.segments:
         mappings[layer][value] = next(fresh) if value in names else value
         names[mappings[layer][value]] = name
     parts = []

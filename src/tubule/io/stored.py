@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tubule.errors import InputError
+from tubule.foreground import Foreground
 from tubule.io.messages import log
 from tubule.io.units import mm_per
 from tubule.volume import Grid
@@ -27,11 +28,12 @@ SEVERAL_FILES = re.compile(r"LIST( \w+)?|.*%\d*d.*( +-?\d+){2,}")
 
 
 class Segment(NamedTuple):
-    """A named structure, stored as `value` in one layer of a file."""
+    """A named structure, stored as `value` in one layer of a file, with its CSS colour if it has one."""
 
     name: str
     layer: int
     value: int
+    colour: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,9 @@ class Stored:
         A second file that is read: the values of a detached header, or the spacing of a TIFF.
     as_stack : callable or None
         Returns the other reading of a file whose planes may be channels or the slices of a thin stack.
+    pieces : callable or None
+        Stands in for `chunks` where a file holds no whole volume. It returns the runs of the segments in
+        storage order, unsorted and perhaps overlapping.
     """
 
     grid: Grid
@@ -77,6 +82,7 @@ class Stored:
     lossy: bool = False
     side_file: Path | None = None
     as_stack: Callable[[], "Stored"] | None = None
+    pieces: Callable[[], Foreground] | None = None
 
     def __post_init__(self) -> None:
         check_size(self.grid.shape, self.channels)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tubule.errors import InputError
+from tubule.errors import InputError, require
 from tubule.io.atomic import PathLike
 from tubule.io.content import Content
 from tubule.io.formats import save
@@ -13,7 +13,7 @@ from tubule.volume import Grid, Image, Labels, Volume, as_foreground
 
 
 def write_labels(
-    path: PathLike, labels: Labels, like: Grid | Volume | Image, *, names: Mapping[int, str] | None = None
+    path: PathLike, labels: Labels, like: Grid | Volume | Image, *, names: Mapping[int, str] | None = None, colours: Mapping[int, str] | None = None
 ) -> None:
     """Write labels as unscaled integers, whole or not at all.
 
@@ -27,6 +27,8 @@ def write_labels(
         The input whose grid the output gets; in the same format, also its header.
     names : mapping of int to str, optional
         Class names, stored in NIfTI and NRRD files. By default those of `like`.
+    colours : mapping of int to str, optional
+        Colours such as `"#ff8000"`, stored in NRRD files. By default those of Tubule's pictures.
     """
     # An array in Fortran order already lies as most formats store it.
     transposed = isinstance(labels, np.ndarray) and np.isfortran(labels)
@@ -36,7 +38,39 @@ def write_labels(
     if shape != grid.shape:
         raise InputError(f"{path}: the labels have shape {shape}, but their grid has {grid.shape}.")
     names = getattr(like, "names", {}) if names is None else names
-    save(Path(path), Content(foreground, grid, names, transposed))
+    save(Path(path), Content(foreground, grid, names, transposed, colours or {}))
+
+
+def write_dicom_seg(
+    path: PathLike,
+    volume: Volume,
+    series: PathLike,
+    *,
+    colours: Mapping[int, str] | None = None,
+    automatic: bool = False,
+    resample: bool = False,
+) -> None:
+    """Write labels as a DICOM segmentation of a series, whole or not at all. It needs the extra `dicom`.
+
+    Parameters
+    ----------
+    path : path
+        The file to write.
+    volume : Volume
+        Labels on the voxels of the series, in any storage order, and perhaps cropped. Others are refused.
+    series : path
+        A folder of DICOM slices, or one DICOM file.
+    colours : mapping of int to str, optional
+        As in `write_labels`.
+    automatic : bool
+        Record that a program alone made the labels. Otherwise they count as semi-automatic.
+    resample : bool
+        Move labels on another grid by nearest neighbour.
+    """
+    require("highdicom")
+    from tubule.io.formats import dicom_seg_output
+
+    dicom_seg_output.write(Path(path), volume, Path(series), colours or {}, automatic, resample)
 
 
 def write_image(path: PathLike, image: Image) -> None:

@@ -24,6 +24,8 @@ def open_file(path: Path, spacing: ArrayLike | None = None, *, labels: bool = Fa
     """Read the header of a file or a DICOM folder. Call it, and stream the result, within `blaming`."""
     if not labels and (path.is_dir() or is_dicom(path)):
         stored = import_module(f"{__name__}.dicom").read(path)
+    elif labels and is_dicom(path):
+        stored = import_module(f"{__name__}.dicom_seg").read(path)
     else:
         ending = verified_ending(path)
         with np.errstate(all="ignore"):

@@ -1,6 +1,7 @@
 """GIPL. It has no orientation field: ITK and ITK-SNAP take its axes as left, posterior, superior."""
 
 import itertools
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -50,7 +51,7 @@ def write(path: Path, ending: str, content: Content) -> None:
     values = content.values
     if content.transposed:
         values = Reorientation(tuple(range(values.ndim))[::-1]).apply(values)
-    content = Content(turn.apply(values), turn.apply(content.grid))
+    content = replace(content, values=turn.apply(values), grid=turn.apply(content.grid), transposed=False)
     grid, dtype = content.grid, content.dtype.newbyteorder(">")
     affine, ndim = LPS_TO_RAS @ grid.affine, len(grid.shape)
     codes = [code for code, stored in _TYPES.items() if np.dtype(stored) == dtype]

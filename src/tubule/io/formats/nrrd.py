@@ -12,9 +12,8 @@ from typing import Any
 import nrrd
 import numpy as np
 
-from tubule.colours import class_colour
+from tubule.colours import colour_bytes, css_colour
 from tubule.errors import InputError
-from tubule.foreground import Foreground
 from tubule.io.atomic import replacing
 from tubule.io.content import Content
 from tubule.io.stored import SEVERAL_FILES, Segment, Stored, affine_from, header_unit
@@ -33,6 +32,7 @@ _FLOAT_TYPES = {"float32": "float", "float64": "double"}
 _SPATIAL_KINDS = {"domain", "space", "???", "none"}
 _LPS = "left-posterior-superior"
 _SIGNS_TO_RAS = {"ras": (1, 1, 1), "las": (-1, 1, 1)}  # Any other space is LPS, as in ITK.
+_COLOUR = re.compile(r"\d+(\.\d*)?( \d+(\.\d*)?){2}")
 _SEGMENT_FIELD = re.compile(r"Segment(\d+)_(\w+)")
 
 
@@ -190,6 +190,7 @@ def _segments(fields: Mapping[str, Any], layers: int) -> list[Segment]:
             entry.get("Name") or entry.get("ID", f"Segment_{index + 1}"),
             int(entry.get("Layer", 0 if "LabelValue" in entry or layers == 1 else index)),
             int(entry.get("LabelValue", index + 1 if layers == 1 else 1)),
+            css_colour(map(float, entry["Color"].split())) if _COLOUR.fullmatch(entry.get("Color", "")) else None,
         )
         for index, entry in sorted(found.items())
     ]
@@ -214,11 +215,11 @@ def _geometry_lines(grid: Grid) -> list[str]:
 
 
 def _segment_lines(content: Content, *, every_class: bool) -> Iterator[str]:
-    if not isinstance(content.values, Foreground) or not (every_class or content.names):
+    if not (every_class or content.names):
         return
     extent = " ".join(f"0 {size - 1}" for size in (*content.grid.shape, 1)[:3])
-    for index, value in enumerate(sorted({*content.names, *content.values.classes.tolist()})):
-        colour = bytes.fromhex(class_colour(value)[1:])
+    for index, value in enumerate(content.classes):
+        colour = colour_bytes(value, content.colours)
         entry = {
             "ID": f"Segment_{value}",
             "Name": " ".join(content.names.get(value, f"Segment_{value}").split()),
