@@ -7,7 +7,15 @@ from pathlib import Path
 
 from tubule.errors import InputError
 from tubule.io.atomic import PathLike
-from tubule.io.endings import FORMATS, READABLE, SURFACE_ENDINGS, ending_of, is_dicom, is_dicom_seg, surface_ending
+from tubule.io.endings import (
+    FORMATS,
+    READABLE,
+    SURFACE_ENDINGS,
+    ending_of,
+    is_dicom,
+    is_dicom_seg,
+    surface_ending,
+)
 from tubule.wording import some_of
 
 _CHANNEL = re.compile(r"(.+)_([0-9]{4})")
@@ -152,3 +160,20 @@ def list_images(path: PathLike, *, channels: int = 1) -> dict[str, tuple[Path, .
                 del images[f"{stem}_{channel:04d}"]
             images[stem] = tuple(group.values())
     return dict(sorted(images.items()))
+
+
+def pair_images(cases: Mapping[str, object], path: Path) -> dict[str, tuple[Path, ...]]:
+    """Return the files of each case's scan. A single scan belongs to a single case whatever its name."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    scans = list_images(path)
+    if len(cases) == len(scans) == 1 and (not path.is_dir() or path in next(iter(scans.values()))):
+        return dict(zip(cases, scans.values(), strict=True))
+    by_first_file = {files[0]: files for files in scans.values()}
+    paired = pair_cases(cases, {name: files[0] for name, files in scans.items()})
+    if lacking := [name for name in cases if name not in paired]:
+        raise InputError(
+            f"{path} has no scan for {len(lacking)} of the {len(cases)} label maps, such as '{lacking[0]}'. "
+            "Give a folder of scans that are named like them."
+        )
+    return {name: by_first_file[file] for name, file in paired.items()}

@@ -13,7 +13,12 @@ from tubule.volume import Grid, Image, Labels, Volume, as_foreground
 
 
 def write_labels(
-    path: PathLike, labels: Labels, like: Grid | Volume | Image, *, names: Mapping[int, str] | None = None, colours: Mapping[int, str] | None = None
+    path: PathLike,
+    labels: Labels,
+    like: Grid | Volume | Image,
+    *,
+    names: Mapping[int, str] | None = None,
+    colours: Mapping[int, str] | None = None,
 ) -> None:
     """Write labels as unscaled integers, whole or not at all.
 

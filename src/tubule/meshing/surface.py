@@ -82,7 +82,9 @@ def _smoothed(start: np.ndarray, triangles: np.ndarray, lacking: np.ndarray) -> 
         # Simpson's rule, which is exact here: the volume is a cubic of the way moved.
         gained = _dots(first_areas + 4 * halfway_areas + areas, points - start) / 6
         sizes = np.sqrt(_dots(areas, areas)) + np.float32(1e-9)
-        nearby = spread(np.column_stack([(lacking - gained) * shares, sizes * shares]), bounds, nexts, _SPREADING)
+        nearby = spread(
+            np.column_stack([(lacking - gained) * shares, sizes * shares]), bounds, nexts, _SPREADING
+        )
         outward = (nearby[:, 0] / nearby[:, 1]).clip(-_MOST_STEP, _MOST_STEP)
         points = points + areas * (outward / sizes)[:, None]
     return points

@@ -21,7 +21,9 @@ _SAME_PLACE = 1e-3
 
 def frame_values(header: Dataset, group: str, key: str) -> list[Any]:
     """Return what each frame of a file has under `key`: in its own `group`, the shared one, or the header."""
-    shared = [part[group][0] for part in header.get("SharedFunctionalGroupsSequence") or [] if part.get(group)]
+    shared = [
+        part[group][0] for part in header.get("SharedFunctionalGroupsSequence") or [] if part.get(group)
+    ]
     common = (shared[0] if shared else header).get(key)
     frames = header.get("PerFrameFunctionalGroupsSequence")
     if not frames:
@@ -64,7 +66,10 @@ def stack_frames(headers: Sequence[Dataset], steps: Sequence[float] = ()) -> tup
         # From the frames' own positions, which keeps the tilt of a gantry.
         onward = (last - first) / count if count else normal * step
         slices = np.rint((heights - heights.min()) / (onward @ normal)).astype(int)
-        if np.linalg.norm(positions - first - slices[:, None] * onward, axis=1).max() < _SLICE_TOLERANCE * step:
+        if (
+            np.linalg.norm(positions - first - slices[:, None] * onward, axis=1).max()
+            < _SLICE_TOLERANCE * step
+        ):
             affine = LPS_TO_RAS @ affine_from(np.vstack([plane, onward]), first)
             return replace(grid, shape=(*shape, count + 1), affine=affine), slices
     raise InputError("its frames do not lie in one even stack of slices. Export one stack, resampled evenly.")

@@ -34,7 +34,9 @@ def read(path: Path) -> Stored:
     stated = frame_values(header, "PixelMeasuresSequence", "SpacingBetweenSlices")[0]
     grid, slices = stack_frames([header], [abs(float(stated))] if stated else [])
     if len(slices) != int(header.get("NumberOfFrames") or 1):
-        raise InputError(f"it holds {header.NumberOfFrames} frames, but describes {len(slices)}. Export it again.")
+        raise InputError(
+            f"it holds {header.NumberOfFrames} frames, but describes {len(slices)}. Export it again."
+        )
     check_size(grid.shape)
     entries = {int(entry.SegmentNumber): entry for entry in header.SegmentSequence if entry.SegmentNumber}
     values = _class_values(entries)
@@ -49,7 +51,10 @@ def read(path: Path) -> Stored:
 def _class_values(entries: dict[int, pydicom.Dataset]) -> dict[int, int]:
     """Return each segment's class: its number, unless all have a different value noted."""
     pattern = VALUE_NOTE.format(r"([1-9]\d{0,17})")
-    notes = {number: re.fullmatch(pattern, entry.get("SegmentDescription") or "") for number, entry in entries.items()}
+    notes = {
+        number: re.fullmatch(pattern, entry.get("SegmentDescription") or "")
+        for number, entry in entries.items()
+    }
     noted = {number: int(note[1]) for number, note in notes.items() if note}
     return noted if len(set(noted.values())) == len(entries) else {number: number for number in entries}
 
@@ -60,7 +65,9 @@ def _colour(entry: pydicom.Dataset) -> str | None:
         return None
     lightness, a, b = np.array(stored) / 0xFFFF * (100, 255, 255) - (0, 128, 128)
     roots = (lightness + 16) / 116 + np.array([a / 500, 0, -b / 200])
-    linear = (_XYZ_TO_RGB @ (_WHITE * np.where(roots > 6 / 29, roots**3, (roots - 4 / 29) * 108 / 841))).clip(0)
+    linear = (_XYZ_TO_RGB @ (_WHITE * np.where(roots > 6 / 29, roots**3, (roots - 4 / 29) * 108 / 841))).clip(
+        0
+    )
     return css_colour(np.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, 12.92 * linear))
 
 

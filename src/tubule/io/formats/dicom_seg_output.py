@@ -60,12 +60,15 @@ def write(
             f"the labels do not say where they lie in the body, so they cannot be put on {series}. "
             "Save them as NIfTI or NRRD with the scan's geometry."
         )
-    labels = onto_grid(volume, grid, resample=resample, sources=("the label map", series)).foreground.transposed()
+    labels = onto_grid(
+        volume, grid, resample=resample, sources=("the label map", series)
+    ).foreground.transposed()
     classes = sorted({*volume.names, *labels.classes.tolist()} - {0}) or [1]
     if len(classes) > _MOST_SEGMENTS:
         raise InputError(f"it has {len(classes):,} classes, but DICOM-SEG holds {_MOST_SEGMENTS:,}.")
     descriptions = [
-        _description(number, value, volume.names, colours, automatic) for number, value in enumerate(classes, 1)
+        _description(number, value, volume.names, colours, automatic)
+        for number, value in enumerate(classes, 1)
     ]
     with blaming(series):
         header = _header(grid, slices, descriptions)
@@ -76,7 +79,9 @@ def write(
     header.NumberOfFrames = len(frames)
     size = -(-len(frames) * header.Rows * header.Columns // 16) * 2
     if size > _MOST_PIXEL_BYTES:
-        raise InputError(f"its {len(frames):,} frames are past DICOM's limit of 4 GB. Choose fewer --classes.")
+        raise InputError(
+            f"its {len(frames):,} frames are past DICOM's limit of 4 GB. Choose fewer --classes."
+        )
     with replacing(path) as temporary, temporary.open("wb") as file:
         pydicom.dcmwrite(file, header, enforce_file_format=True)
         file.write(_element("PerFrameFunctionalGroupsSequence", _frame_groups(frames, slices)))
@@ -90,7 +95,9 @@ def _read_series(path: Path) -> tuple[Grid, list[_Slice]]:
     found = visible(path) if path.is_dir() else [path]
     files = [file for file in found if is_dicom(file) and not is_dicom_seg(file)]
     if not files:
-        raise InputError("it is no DICOM scan. A DICOM-SEG refers to the folder of a series, or to a DICOM file.")
+        raise InputError(
+            "it is no DICOM scan. A DICOM-SEG refers to the folder of a series, or to a DICOM file."
+        )
     headers = [pydicom.dcmread(file, stop_before_pixels=True, force=True) for file in files]
     for file, header in zip(files, headers, strict=True):
         if lacking := [key for key in (*_REQUIRED, "Rows", "Columns") if key not in header]:
@@ -99,11 +106,15 @@ def _read_series(path: Path) -> tuple[Grid, list[_Slice]]:
         raise InputError(f"it holds {count} DICOM series. Put each series in a folder of its own.")
     grid, numbers = stack_frames(headers)
     if sorted(numbers) != list(range((*grid.shape, 1)[2])):
-        raise InputError("its slices are missing, doubled or have no position. Export the whole series again.")
+        raise InputError(
+            "its slices are missing, doubled or have no position. Export the whole series again."
+        )
     slices = [
         _Slice(header, frame if "NumberOfFrames" in header else None, position)
         for header in headers
-        for frame, position in enumerate(frame_values(header, "PlanePositionSequence", "ImagePositionPatient"), 1)
+        for frame, position in enumerate(
+            frame_values(header, "PlanePositionSequence", "ImagePositionPatient"), 1
+        )
     ]
     return grid, [slices[index] for index in np.argsort(numbers)]
 
@@ -120,7 +131,9 @@ def _description(
         segmented_property_category=tissue,
         segmented_property_type=tissue,
         algorithm_type="AUTOMATIC" if automatic else "SEMIAUTOMATIC",
-        algorithm_identification=highdicom.AlgorithmIdentificationSequence("Tubule", family, version("tubule")),
+        algorithm_identification=highdicom.AlgorithmIdentificationSequence(
+            "Tubule", family, version("tubule")
+        ),
         display_color=highdicom.color.CIELabColor.from_rgb(*colour_bytes(value, colours)),
     )
     description.SegmentDescription = VALUE_NOTE.format(value)
@@ -173,7 +186,9 @@ def _plain_slice(grid: Grid, first: _Slice) -> Dataset:
     if grid.has_orientation:
         plain.FrameOfReferenceUID = scan.get("FrameOfReferenceUID") or highdicom.UID()
         plain.ImagePositionPatient = first.position
-        plain.ImageOrientationPatient = frame_values(scan, "PlaneOrientationSequence", "ImageOrientationPatient")[0]
+        plain.ImageOrientationPatient = frame_values(
+            scan, "PlaneOrientationSequence", "ImageOrientationPatient"
+        )[0]
         axes = (LPS_TO_RAS @ grid.affine)[:3, :3]
         step = np.linalg.det(axes) / (grid.spacing[0] * grid.spacing[1])
         plain.SliceThickness = format_number_as_ds(round(step, 8))

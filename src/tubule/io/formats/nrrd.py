@@ -190,7 +190,9 @@ def _segments(fields: Mapping[str, Any], layers: int) -> list[Segment]:
             entry.get("Name") or entry.get("ID", f"Segment_{index + 1}"),
             int(entry.get("Layer", 0 if "LabelValue" in entry or layers == 1 else index)),
             int(entry.get("LabelValue", index + 1 if layers == 1 else 1)),
-            css_colour(map(float, entry["Color"].split())) if _COLOUR.fullmatch(entry.get("Color", "")) else None,
+            css_colour(map(float, entry["Color"].split()))
+            if _COLOUR.fullmatch(entry.get("Color", ""))
+            else None,
         )
         for index, entry in sorted(found.items())
     ]

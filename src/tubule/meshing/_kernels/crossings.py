@@ -52,7 +52,9 @@ def _normal(points: np.ndarray, a: int, b: int, c: int) -> tuple[float, float, f
 def _height(points: np.ndarray, a: int, b: int, c: int, d: int) -> float:
     x, y, z = _normal(points, a, b, c)
     return (
-        x * (points[d, 0] - points[a, 0]) + y * (points[d, 1] - points[a, 1]) + z * (points[d, 2] - points[a, 2])
+        x * (points[d, 0] - points[a, 0])
+        + y * (points[d, 1] - points[a, 1])
+        + z * (points[d, 2] - points[a, 2])
     )
 
 
@@ -78,7 +80,7 @@ def _is_one_sheet(normals: np.ndarray, members: np.ndarray) -> bool:
     for triangle in members:
         x, y, z = x + normals[triangle, 0], y + normals[triangle, 1], z + normals[triangle, 2]
     least = _SAME_SIDE * np.sqrt(x * x + y * y + z * z)
-    for triangle in members:  # noqa: SIM110 (numba has no generators)
+    for triangle in members:
         if not x * normals[triangle, 0] + y * normals[triangle, 1] + z * normals[triangle, 2] > least:
             return False
     return True
