@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tubule import io, report
+from tubule.integrations.nnunet.folds import FoldFolder
 from tubule.integrations.nnunet.records import RUN_RECORD, read_record
 from tubule.integrations.nnunet.settings import Settings
 from tubule.io.atomic import PathLike
@@ -19,6 +20,7 @@ from tubule.jobs.predict.many import Predictions, deliver
 from tubule.jobs.predict.predictor import Predictor
 from tubule.jobs.source import Source
 from tubule.jobs.train import CONFIGURATION, train_in_workspace
+from tubule.jobs.train.fine_tuning import ALL_KNOWN, UNKNOWN_CASES, left_out_text
 from tubule.jobs.train.run_folder import claiming_results
 from tubule.jobs.train.scorer import ALONE, REFINED, Scorer
 from tubule.jobs.train.validation import learned_nothing
@@ -112,14 +114,17 @@ def _test_and_report(workspace: Workspace, plan: Plan, claim: io.Claim) -> Run:
     out, request, fold = workspace.out, workspace.request, workspace.project.fold(CONFIGURATION, 0)
     made = predict_test_cases(workspace, CONFIGURATION, out / "predictions", out / "network")
     methods = {REFINED: made.files, ALONE: made.unrefined} if made.changes else {ALONE: made.files}
+    scored, cautions = _fit_to_score(workspace, fold)
+    methods = {method: {case: files[case] for case in scored} for method, files in methods.items()}
     scorer = Scorer(workspace.dataset, request, methods)
     scores = scorer.score()
     answer, view, details = scorer.sections(scores, made.changes)
     if not workspace.refine and request.refine is None:
         log.info("This run is from before Tubule could refine. To refine its predictions, add --refine.")
     warning = learned_nothing(fold, scores.summary["dice"])
+    warnings = [report.Text(text) for text in (warning, *cautions) if text]
     sections = [
-        *([report.Section("Warning", [report.Text(warning)])] if warning else []),
+        *([report.Section("Warning", warnings)] if warnings else []),
         answer,
         view,
         report.plan_section(plan),
@@ -131,6 +136,21 @@ def _test_and_report(workspace: Workspace, plan: Plan, claim: io.Claim) -> Run:
         write_evaluation(scores, out)
         report.write_report(out / REPORT, f"Tubule run on {request.source.path.resolve().name}", sections)
     return Run(out, fold.model, scores, made.files, warning)
+
+
+def _fit_to_score(workspace: Workspace, fold: FoldFolder) -> tuple[list[str], list[str]]:
+    """Return the test cases that no pretrained model has seen, and what a reader must know of the others."""
+    recogniser, test = workspace.recogniser, workspace.split.test
+    seen = recogniser.before(fold)
+    known = recogniser.among(test, seen)
+    if len(known) == len(test):
+        scored, cautions = list(test), [ALL_KNOWN]
+    else:
+        scored = [case for case in test if case not in known]
+        cautions = [left_out_text(known)] if known else []
+    for caution in cautions:
+        log.warning(caution)
+    return scored, cautions if seen.is_complete else [*cautions, UNKNOWN_CASES]
 
 
 def predict_test_cases(

@@ -10,8 +10,6 @@ from tubule.errors import InputError, require
 from tubule.execution.threads import thread_count
 from tubule.integrations.nnunet.folds import Fold, FoldFolder
 from tubule.integrations.nnunet.project import Project, environment, read_splits
-from tubule.integrations.nnunet.records import FORMAT
-from tubule.io import write_json
 from tubule.io.atomic import PathLike
 from tubule.jobs.plan.addition import Addition, project_labels
 from tubule.jobs.plan.choice import Plan
@@ -19,9 +17,10 @@ from tubule.jobs.plan.request import Request
 from tubule.jobs.source import Source
 from tubule.jobs.train.cross_validation import FOLDER, cross_validate
 from tubule.jobs.train.examples import Examples, Material
-from tubule.jobs.train.fine_tuning import check_pretrained
+from tubule.jobs.train.fine_tuning import check_pretrained, pretrained_checkpoint
 from tubule.jobs.train.fold_atlas import learn_fold_atlas
 from tubule.jobs.train.fold_network import announce, train_network
+from tubule.jobs.train.seen import Recogniser
 from tubule.jobs.train.validation import learned_nothing, validate
 from tubule.jobs.train.workspace import Workspace
 from tubule.metrics import Evaluation
@@ -86,8 +85,9 @@ def train(
     project = workspace.project
     chosen = project.folds(str(folds))
     train_in_workspace(workspace, chosen)
+    material, recogniser = workspace.material, workspace.recogniser
     return _result(
-        project, CONFIGURATION, chosen, workspace.material, request, workspace.out, workspace.refine
+        project, CONFIGURATION, chosen, material, recogniser, request, workspace.out, workspace.refine
     )
 
 
@@ -95,25 +95,23 @@ def train_in_workspace(workspace: Workspace, folds: list[Fold]) -> Plan:
     """Plan, preprocess, train and validate the workspace's configuration, and learn the folds' atlases."""
     from tubule.integrations.nnunet.devices import borrowed_torch
 
-    project, request, cases = workspace.project, workspace.request, workspace.survey.cases
+    project, request = workspace.project, workspace.request
+    material, recogniser = workspace.material, workspace.recogniser
     with borrowed_torch(request.hardware.threads):
         plan = workspace.add(CONFIGURATION, workspace.settings)
         _log_plan(plan)
         if waiting := [fold for fold in folds if not project.fold(CONFIGURATION, fold).finished]:
             if not all(project.fold(CONFIGURATION, fold).begun for fold in waiting):
-                held_out = {name: cases[name].image_digest for name in workspace.split.test}
+                held_out = [*workspace.split.test, *_validation_cases(project, waiting, material)]
                 try:
-                    check_pretrained(project, CONFIGURATION, held_out)
+                    check_pretrained(project, CONFIGURATION, held_out, recogniser)
                 except InputError:
                     workspace.release()
                     raise
             announce(project, CONFIGURATION, waiting, request.hardware)
             workspace.preprocess(CONFIGURATION)
         for fold in folds:
-            examples = _train(project, CONFIGURATION, fold, workspace.material, request, workspace.refine)
-            images = [cases[examples.material.names[case]].image_digest for case in examples.split["train"]]
-            if fold in waiting:
-                write_json(examples.fold.seen, {"format_version": FORMAT, "images": sorted(images)})
+            _train(project, CONFIGURATION, fold, material, recogniser, request, workspace.refine)
     return plan
 
 
@@ -139,31 +137,44 @@ def _train_in_project(request: Request, folds: str, plans: str | None, name: str
                 _log_plan(addition.plan(request.source, request.workers))
             _require_previous_stage(project, name)
             material = _material(request.source, project, name)
+            recogniser = Recogniser(material.dataset, request.workers, project.folder.parent)
             if fresh := [fold for fold in chosen if not project.fold(name, fold).begun]:
-                splits = dict(enumerate(read_splits(project.folder) or []))
-                held_out = [case for fold in fresh if fold in splits for case in splits[int(fold)]["val"]]
-                check_pretrained(project, name, dict.fromkeys(held_out))
+                check_pretrained(project, name, _validation_cases(project, fresh, material), recogniser)
                 warn_of_broken_classes(project, name, material.dataset)
             if waiting := [fold for fold in chosen if not project.fold(name, fold).finished]:
                 announce(project, name, waiting, request.hardware)
             for fold in chosen:
-                _train(project, name, fold, material, request, refine)
-    return _result(project, name, chosen, material, request, project.model_folder(name), refine)
+                _train(project, name, fold, material, recogniser, request, refine)
+    return _result(project, name, chosen, material, recogniser, request, project.model_folder(name), refine)
+
+
+def _validation_cases(project: Project, folds: list[Fold], material: Material) -> list[str]:
+    splits = read_splits(project.folder) or []
+    cases = (case for number, split in enumerate(splits) if number in folds for case in split["val"])
+    return list(dict.fromkeys(material.names.get(case, case) for case in cases))
 
 
 def _train(
-    project: Project, name: str, fold: Fold, material: Material, request: Request, refine: bool
-) -> Examples:
+    project: Project,
+    name: str,
+    fold: Fold,
+    material: Material,
+    recogniser: Recogniser,
+    request: Request,
+    refine: bool,
+) -> None:
     hardware, progress = request.hardware, request.progress
+    if not project.fold(name, fold).begun:
+        recogniser.note_start(project.fold(name, fold), pretrained_checkpoint(project, name))
     train_network(project, name, fold, hardware, validate=not material.predicts, progress=progress)
     examples = Examples(project.fold(name, fold), material, hardware, progress)
+    recogniser.note_training(examples.fold, [material.names[case] for case in examples.split["train"]])
     validate(examples, project)
     try:
         if refine:
             learn_fold_atlas(examples)
     except InputError as error:  # The network is good all the same.
         log.warning(f"Fold {fold} gets no atlas, so its predictions are not refined: {error}")
-    return examples
 
 
 def _result(
@@ -171,6 +182,7 @@ def _result(
     name: str,
     folds: list[Fold],
     material: Material,
+    recogniser: Recogniser,
     request: Request,
     out: Path,
     refine: bool,
@@ -179,7 +191,9 @@ def _result(
 
     model = project.model_folder(name)
     with borrowed_torch(request.hardware.threads):
-        pooled = cross_validate(FoldFolder.all_in(model), material, request, out / FOLDER, refine=refine)
+        pooled = cross_validate(
+            FoldFolder.all_in(model), material, recogniser, request, out / FOLDER, refine=refine
+        )
     warnings = filter(None, (learned_nothing(project.fold(name, fold)) for fold in folds))
     return TrainedModel(model, pooled, out / FOLDER / "report.html" if pooled else None, list(warnings))
 

@@ -10,9 +10,11 @@ from tubule.io import Claim, ending_of, write_labels
 from tubule.jobs.evaluate.files import REPORT, evaluation_files, write_evaluation
 from tubule.jobs.plan.request import Request
 from tubule.jobs.train.examples import Examples, Material
+from tubule.jobs.train.fine_tuning import UNKNOWN_CASES, left_out_text
 from tubule.jobs.train.fold_atlas import lessons_and_trials, tried
 from tubule.jobs.train.run_folder import claiming_results
 from tubule.jobs.train.scorer import ALONE, REFINED, Scorer
+from tubule.jobs.train.seen import Recogniser
 from tubule.metrics import Evaluation
 from tubule.refining import Atlas, Refined, refine
 from tubule.refining.storage import changes_path, doubts_path, write_changes
@@ -28,9 +30,18 @@ log = logging.getLogger("tubule")
 
 
 def cross_validate(
-    folds: Sequence[FoldFolder], material: Material, request: Request, out: Path, *, refine: bool
+    folds: Sequence[FoldFolder],
+    material: Material,
+    recogniser: Recogniser,
+    request: Request,
+    out: Path,
+    *,
+    refine: bool,
 ) -> Evaluation | None:
-    """Score each case by the finished fold that held it out, and write into `out`. None before two folds."""
+    """Score each case by the finished fold that held it out, and write into `out`.
+
+    A case that a pretrained model has seen is left out. Returns None before two folds, or if no case is left.
+    """
     done = [
         Examples(fold, material, request.hardware, request.progress)
         for fold in folds
@@ -42,8 +53,13 @@ def cross_validate(
         log.warning(f"The pooled table is without refining until you train --fold {','.join(lacking)} again.")
         refine = False
     log.info(f"Pooling the validation cases of {counted(len(done), 'fold')}.")
-    held_out = _held_out(done)
+    held_out, cautions = _held_out(done, recogniser)
+    for caution in cautions:
+        log.warning(caution)
     alone = {material.names[case]: fold.file(case) for fold, cases in held_out for case in cases}
+    if not alone:
+        log.warning("No case is left to pool.")
+        return None
     refined = {name: out / "refined" / f"{name}{ending_of(path)}" for name, path in alone.items()}
     labels = [file for path in refined.values() for file in (path, changes_path(path), doubts_path(path))]
     outputs = [*evaluation_files(out, [REFINED, ALONE], alone), out / REPORT, *(labels if refine else ())]
@@ -59,6 +75,8 @@ def cross_validate(
         scorer = Scorer(material.dataset, request, methods)
         pooled = scorer.score()
         sections = [*scorer.sections(pooled, changes), _folds_section(held_out)]
+        if cautions:
+            sections.insert(0, Section("Warning", list(map(Text, cautions))))
         title = f"Tubule cross-validation on {request.source.path.resolve().name}"
         with claim.writing(sweep=True):
             write_evaluation(pooled, out)
@@ -68,14 +86,22 @@ def cross_validate(
     return pooled
 
 
-def _held_out(folds: Sequence[Examples]) -> list[tuple[Examples, list[str]]]:
-    """Return each fold with the cases that it scores. A case that several hold out goes to the first."""
-    held_out, taken = [], set[str]()
+def _held_out(
+    folds: Sequence[Examples], recogniser: Recogniser
+) -> tuple[list[tuple[Examples, list[str]]], list[str]]:
+    """Return each fold with the cases that it scores, and what a reader must know of its pretrained model."""
+    held_out, taken, known, is_complete = [], set[str](), [], True
     for examples in folds:
-        cases = [case for case in examples.split["validation"] if case not in taken]
-        held_out.append((examples, cases))
-        taken.update(cases)
-    return held_out
+        names = {
+            case: examples.material.names[case] for case in examples.split["validation"] if case not in taken
+        }
+        taken.update(names)
+        seen = recogniser.before(examples.fold)
+        known += recogniser.among(names.values(), seen)
+        is_complete = is_complete and seen.is_complete
+        held_out.append((examples, [case for case, name in names.items() if name not in known]))
+    cautions = [left_out_text(known)] if known else []
+    return held_out, cautions if is_complete else [*cautions, UNKNOWN_CASES]
 
 
 def _write_refined(

@@ -31,6 +31,7 @@ from tubule.jobs.plan.request import Request
 from tubule.jobs.source import Source
 from tubule.jobs.train.examples import Material
 from tubule.jobs.train.run_folder import claiming_results, refuse_foreign
+from tubule.jobs.train.seen import Recogniser
 from tubule.jobs.train.staging import ENDING, Staging
 
 DEMO_DATA = "demo_data"
@@ -140,6 +141,15 @@ class Workspace:
         """The training and validation cases, by the names that nnU-Net knows."""
         names = {identifier: name for name, identifier in self.staging.identifiers.items()}
         return Material(self.dataset, names, ENDING, groups=self.split.groups, staged=self.staging.staged)
+
+    @property
+    def recogniser(self) -> Recogniser:
+        """Tells which of the cases a pretrained model has seen."""
+        digests = {name: case.image_digest for name, case in self.survey.cases.items()}
+        projects = self.project.folder.parent
+        return Recogniser(
+            self.dataset, self.request.workers, projects, self.split.groups, digests, keeps_names=False
+        )
 
     @cached_property
     def measures(self) -> Measures:
