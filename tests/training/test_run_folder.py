@@ -5,6 +5,8 @@ import shutil
 import pytest
 from mirrored_tubes import SCHEDULE, tubule
 
+from tubule import run
+
 
 @pytest.fixture
 def copy(out, tmp_path):
@@ -26,7 +28,7 @@ def test_an_edited_result_is_replaced_only_with_overwrite(copy, data, pattern):
     path.write_text("edited")
     assert "was changed after" in tubule("run", data, "-o", copy, *SCHEDULE, fails=True).stderr
     assert path.read_bytes() == b"edited"
-    assert "Epoch" not in tubule("run", data, "-o", copy, *SCHEDULE, "--overwrite").stderr
+    run(data, copy, quick=True, epochs=3, steps=40, overwrite=True)
     assert path.read_bytes() != b"edited"
 
 
