@@ -41,7 +41,7 @@ from tubule.integrations.nnunet.project import project_in
 from tubule.integrations.nnunet.settings import QUICK
 from tubule.io import read_image
 from tubule.jobs.plan.request import Request
-from tubule.jobs.predict import record
+from tubule.jobs.predict import case as predicted_case
 from tubule.jobs.run import run
 from tubule.jobs.train import fold_atlas, staging
 from tubule.jobs.train.workspace import Workspace
@@ -143,7 +143,7 @@ def test_a_run_stopped_at_every_stage_ends_as_an_unbroken_one(brief, data, tmp_p
         (preparation, "TemporaryDirectory", 3),
         (checkpoints, "write_checkpoint", 2),
         (fold_atlas, "tried", 1),
-        (record, "write_json", 4),
+        (predicted_case, "write_changes", 2),
     ]
     for owner, name, fatal in stages:
         calls = iter(range(1, 99))
