@@ -176,7 +176,7 @@ def test_a_bad_file_in_a_folder_costs_no_other_and_results_are_not_overwritten(t
     assert "cut.nii.gz" in result.stderr
     assert json.loads(result.stdout)["cases"]["line"]["length"] == pytest.approx(19 * 2**0.5)
     np.testing.assert_array_equal(Image.open(tmp_path / "out" / "line.png"), np.eye(20))
-    assert len(list((tmp_path / "out").iterdir())) == 10
+    assert len(list((tmp_path / "out").glob("[!.]*"))) == 10
     (tmp_path / "out" / "line.png").write_text("someone's own")
     assert "--overwrite" in run(tmp_path / "in", "-o", tmp_path / "out").stderr
 
@@ -206,7 +206,7 @@ def test_cases_with_like_names_get_a_file_each(tmp_path):
     for name in ("scan 10:30", "scan 10_30"):
         np.save(tmp_path / f"{name}.npy", np.eye(5, dtype=np.uint8))
     run(tmp_path, "-o", tmp_path / "out", "--format", "swc")
-    assert len(list((tmp_path / "out").iterdir())) == 2
+    assert len(list((tmp_path / "out").glob("[!.]*"))) == 2
 
 
 @pytest.mark.filterwarnings("error")

@@ -56,7 +56,7 @@ def test_a_mask_keeps_its_components_and_gains_no_loop(seed):
     labels, spacing = random_case(seed)
     skeleton = skeletonize(labels > 0, spacing=spacing)
     components, loops, *_ = betti_numbers(labels > 0)
-    assert len(skeleton.roots) == components
+    assert len(set(skeleton.topology.components[skeleton.roots])) == components
     assert skeleton.loop_count <= loops
 
 

@@ -52,6 +52,18 @@ class Numbers(click.ParamType):
         return numbers
 
 
+class PointOrClass(Numbers):
+    """A point, or else the text that names a class or gives its value."""
+
+    name = "point or class"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        is_point = (
+            re.fullmatch(r"\s*[-+.\de]+([,x\s]+[-+.\de]+)+\s*", value) if isinstance(value, str) else True
+        )
+        return super().convert(value, param, ctx) if is_point else value
+
+
 spacing = click.option(
     "--spacing",
     type=Numbers(),
@@ -87,7 +99,14 @@ tracing = together(
     click.option(
         "--prune", type=click.FloatRange(min=0), metavar="MM", help="Remove spurs shorter than this."
     ),
-    click.option("--root", type=Numbers(), metavar="POINT", help="Start the tree at this point, I,J[,K]."),
+    click.option(
+        "--root",
+        multiple=True,
+        type=PointOrClass(),
+        metavar="POINT|CLASS",
+        help="Start a tree at this point, I,J[,K], or at the proximal end of this class; can be repeated.  "
+        "[default: from taper and fork angles]",
+    ),
     click.option(
         "--path",
         nargs=2,

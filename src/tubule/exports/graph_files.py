@@ -19,15 +19,16 @@ _SWC_TYPE = 5
 
 def write_swc(path: PathLike, skeleton: Skeleton) -> None:
     """Write a tree for each component, parents first. The header has each class's nodes and each loop's cut."""
-    tree, points = skeleton.without_loops().topology, skeleton.centreline
-    _, parents = tree.search(skeleton.roots)
+    parents, points = skeleton.parents, skeleton.centreline
+    children = np.flatnonzero(parents >= 0)
+    is_cut = ~skeleton.topology.among(np.column_stack([children, parents[children]]))
     order = _depth_first(parents)
     ids = np.argsort(order) + 1
     cuts = [
         "loop cut between nodes {} and {}, at {:.5g} {:.5g} {:.5g}".format(
             *ids[edge], *points[edge].mean(axis=0)
         )
-        for edge in skeleton.edges[skeleton.loop_cuts()]
+        for edge in skeleton.edges[is_cut]
     ]
     header = [f"Tubule skeleton, format {FORMAT_VERSION}; RAS mm", *_class_lines(skeleton, order), *cuts]
     lines = [f"# {line}" for line in (*header, "id type x y z radius parent")]

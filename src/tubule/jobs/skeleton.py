@@ -52,7 +52,7 @@ class SkeletonTotals:
             branches=len(skeleton.branches()),
             tips=len(skeleton.tips),
             junctions=len(skeleton.junctions),
-            components=len(skeleton.roots),
+            components=int(skeleton.topology.components.max(initial=-1)) + 1,
             loops=skeleton.loop_count,
             classes=classes,
             names=dict(skeleton.names),
@@ -118,12 +118,13 @@ def skeletonize_files(
     source, options = Path(source), Tracing(**tracing)
     paths = [Path(outputs)] if isinstance(outputs, str | os.PathLike) else [Path(path) for path in outputs]
     cases = _find_cases(source, paths, [formats] if isinstance(formats, str) else formats, structures)
-    reading = (reading or io.Reading()).near(source)
+    maps = {name: case.source for name, case in cases.items()}
+    reading = (reading or io.Reading()).for_cohort(source, maps)
     workers = Workers(threads, scheduler, memory, progress)
-    work = partial(_do_case, reading, options, workers.threads_within(cases))
     written = [path for case in cases.values() for path in case.outputs]
-    inputs = [source, reading.names_file, *(case.source for case in cases.values())]
-    with io.claiming(written, job="skeleton", inputs=inputs, overwrite=overwrite):
+    inputs = [source, reading.names_file, *maps.values()]
+    with io.claiming(written, job="skeleton", inputs=inputs, overwrite=overwrite) as claim:
+        work = partial(_do_case, reading, options, workers.threads_within(cases), claim)
         return SkeletonResult(*workers.map("Skeletonising", work, cases))
 
 
@@ -180,8 +181,10 @@ def _targets(name: str, source: Path, folders: Sequence[Path], formats: Sequence
     return {folder / (name + ending): kind for folder in folders for kind, ending in endings.items()}
 
 
-def _do_case(reading: io.Reading, tracing: Tracing, threads: int, case: _SkeletonFiles) -> SkeletonTotals:
-    with traced(case.source, reading, tracing, threads) as vessels:
+def _do_case(
+    reading: io.Reading, tracing: Tracing, threads: int, claim: io.Claim, case: _SkeletonFiles
+) -> SkeletonTotals:
+    with traced(case.source, reading, tracing, threads) as vessels, claim.writing():
         skeleton = vessels.kept()
         for path, kind in case.outputs.items():
             if vessels.route and kind == "csv":

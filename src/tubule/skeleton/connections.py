@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
-from tubule._kernels.graphs import cut_into_chains
+from tubule._kernels.graphs import cut_into_chains, spanning_forest
 from tubule._kernels.lazy import lazy
 
 
@@ -31,14 +31,32 @@ class Connections:
     @lazy
     def components(self) -> np.ndarray:
         """The connected component of each row."""
-        return csgraph.connected_components(self.matrix(self.edges), directed=False)[1]
+        return self.components_by(self.edges)
+
+    def components_by(self, edges: np.ndarray) -> np.ndarray:
+        """Return a number for each row, shared by the rows that these edges connect."""
+        return csgraph.connected_components(self.matrix(edges), directed=False)[1]
+
+    def among(self, edges: np.ndarray) -> np.ndarray:
+        """Flag those of the graph's own edges that are among these, either way round."""
+        keys = (
+            np.sort(pairs, axis=1).astype(np.int64) @ (len(self.radii), 1) for pairs in (self.edges, edges)
+        )
+        return np.isin(*keys, kind="sort")
+
+    def loop_cuts(self) -> np.ndarray:
+        """Flag one edge of each loop: the narrowest."""
+        widest_first = np.argsort(-self.radii[self.edges].sum(axis=1), kind="stable")
+        cuts = np.empty(len(self.edges), bool)
+        cuts[widest_first] = ~spanning_forest(self.edges[widest_first].astype(np.int32), len(self.radii))
+        return cuts
 
     @lazy
     def clusters(self) -> np.ndarray:
         """A number for each row, shared by the junction voxels of one class that are joined to each other."""
         one, other = self.edges.T
         inner = (self.degrees[one] > 2) & (self.degrees[other] > 2) & (self.labels[one] == self.labels[other])
-        return csgraph.connected_components(self.matrix(self.edges[inner]), directed=False)[1]
+        return self.components_by(self.edges[inner])
 
     @lazy
     def junctions(self) -> np.ndarray:

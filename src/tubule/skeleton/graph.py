@@ -1,7 +1,9 @@
 """A skeleton, and what can be asked of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from numbers import Real
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +12,7 @@ from tubule._kernels.graphs import spanning_forest
 from tubule._kernels.lazy import lazy
 from tubule.errors import InputError
 from tubule.foreground import Foreground, as_points
+from tubule.selection import Selection
 from tubule.skeleton.traced import distinct_edges, edges_among
 from tubule.volume import Grid
 
@@ -18,6 +21,9 @@ if TYPE_CHECKING:
 
     from tubule.skeleton.centreline import Centreline
     from tubule.skeleton.topology import Branch, ClassTotal, Topology
+
+Root = ArrayLike | str | int
+"""A point, or a class by its name or value."""
 
 _NEAR = 3
 """A point may miss its vessel by this many voxels, or by the vessel's radius."""
@@ -66,6 +72,8 @@ class Skeleton:
         Class names, where the label map had them.
     chosen_roots : tuple of int
         Rows of `voxels` that `rooted_at` has chosen.
+    root_classes : tuple of int
+        The classes that `rooted_in` has chosen.
     lumen : Foreground
         The map that was traced, in whose cross-sections the smooth centreline is centred.
     """
@@ -78,6 +86,7 @@ class Skeleton:
     names: dict[int, str]
     lumen: Foreground
     chosen_roots: tuple[int, ...] = ()
+    root_classes: tuple[int, ...] = ()
     _whole: "tuple[Skeleton, np.ndarray] | None" = None
     """The skeleton that this was cut from, and the rows that it has there."""
 
@@ -102,10 +111,12 @@ class Skeleton:
     def topology(self) -> "Topology":
         """Components, roots, lengths and branches. The smooth centreline is built when a length is asked for."""
         from tubule.skeleton.topology import Topology
+        from tubule.skeleton.trees import Choice
 
         whole, rows = self._origin
+        choice, voxel_size = Choice(self.chosen_roots, self.root_classes), max(self.grid.spacing)
         return Topology(
-            self.edges, self.radii, self.labels, whole._line, rows, self.chosen_roots, max(self.grid.spacing)
+            self.edges, self.radii, self.labels, whole._line, rows, voxel_size, self.names, choice
         )
 
     @property
@@ -120,18 +131,32 @@ class Skeleton:
 
     @property
     def roots(self) -> np.ndarray:
-        """One row for each component: the chosen root, or else the tip of its thickest end branch."""
+        """The rows at which the trees start, one or more in a component: chosen, or from taper and fork angles."""
         return self.topology.roots
 
     @property
+    def guessed_roots(self) -> np.ndarray:
+        """Flags those of the `roots` that neither a choice nor the shape of the tree settles."""
+        return self.topology.guessed_roots
+
+    @property
+    def parents(self) -> np.ndarray:
+        """(N,) the row before each on the thickest way from its root; -1 at a root."""
+        return self.topology.parents
+
+    def beyond(self, row: int) -> np.ndarray:
+        """Return (N,) flags for a row and for all that lies downstream of it."""
+        return self.topology.beyond(row)
+
+    @property
     def tips(self) -> np.ndarray:
-        """Rows with one neighbour."""
-        return np.flatnonzero(self.topology.degrees == 1)
+        """The rows at which a vessel ends."""
+        return np.flatnonzero(self.topology.parted.degrees == 1)
 
     @property
     def junctions(self) -> np.ndarray:
-        """One row for each junction. Junction voxels that are joined to each other count once."""
-        return self.topology.junctions
+        """One row for each junction. Joined junction voxels count once, and touches and crossings not at all."""
+        return self.topology.parted.junctions
 
     @property
     def loop_count(self) -> int:
@@ -214,9 +239,17 @@ class Skeleton:
         return point
 
     def rooted_at(self, point: ArrayLike, *, ras: bool = False) -> "Skeleton":
-        """Make the row `nearest` to a point the root of its component."""
+        """Add a root at the row `nearest` to a point. The vessels that are joined to it have only chosen roots."""
         roots = (*self.chosen_roots, self.nearest(point, ras=ras))
         return replace(self, chosen_roots=roots, _whole=self._origin)
+
+    def rooted_in(self, classes: str | int) -> "Skeleton":
+        """Add a root at the proximal end of a class, given by name or value, or of each in a list with commas.
+
+        A class that the map lacks changes nothing, as a patient may lack a vessel. An unknown name is an error.
+        """
+        values, _ = Selection.of(classes).resolve(np.unique(self.labels), self.names)
+        return replace(self, root_classes=(*self.root_classes, *values), _whole=self._origin)
 
     def path(self, start: ArrayLike, end: ArrayLike, *, ras: bool = False) -> Route:
         """Return the way between the rows `nearest` to two points. Where a loop gives a choice, the thick way."""
@@ -239,7 +272,8 @@ class Skeleton:
         kept = np.zeros(len(self.voxels), bool)
         kept[route.rows] = True
         edges = distinct_edges(np.column_stack([route.rows[:-1], route.rows[1:]]))
-        return replace(self, edges=edges, chosen_roots=(int(route.rows[0]),), _whole=self._origin)._subset(
+        start = (int(route.rows[0]),)
+        return replace(self, edges=edges, chosen_roots=start, root_classes=(), _whole=self._origin)._subset(
             kept
         )
 
@@ -257,11 +291,22 @@ class Skeleton:
 
     def loop_cuts(self) -> np.ndarray:
         """Flag one edge of each loop: the narrowest."""
-        widest_first = np.argsort(-self.radii[self.edges].sum(axis=1), kind="stable")
-        cuts = np.empty(len(self.edges), bool)
-        cuts[widest_first] = ~spanning_forest(self.edges[widest_first].astype(np.int32), len(self.voxels))
-        return cuts
+        from tubule.skeleton.connections import Connections
+
+        return Connections(self.edges, self.radii, self.labels).loop_cuts()
 
     def without_loops(self) -> "Skeleton":
         """Open every loop at its narrowest edge. The voxels stay."""
         return replace(self, edges=self.edges[~self.loop_cuts()], _whole=self._origin)
+
+
+def rooted(skeleton: Skeleton, roots: Root | Sequence[Root] | None, *, ras: bool = False) -> Skeleton:
+    """Return a skeleton with a root at each of some points and classes. Bare numbers in a list are one point."""
+    if isinstance(roots, str | Real):
+        return skeleton.rooted_in(str(roots))
+    items = [] if roots is None else list(cast(Sequence[Root], roots))
+    if len(items) > 1 and all(isinstance(item, Real) for item in items):
+        return skeleton.rooted_at(np.array(items), ras=ras)
+    for item in items:
+        skeleton = rooted(skeleton, item, ras=ras)
+    return skeleton

@@ -1,5 +1,6 @@
 """`skeletonize`: check the input, run one method, and wrap its graph."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, get_args
 
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from tubule.errors import InputError, check_choice
 from tubule.execution.threads import thread_count
 from tubule.foreground import Foreground
-from tubule.skeleton.graph import Skeleton
+from tubule.skeleton.graph import Root, Skeleton, rooted
 from tubule.skeleton.lee import trace_lee
 from tubule.skeleton.mpc import trace_mpc
 from tubule.skeleton.paper import PRESETS, trace_paper
@@ -29,7 +30,7 @@ def skeletonize(
     loops: bool = True,
     merge_classes: bool = False,
     open_faces: bool = False,
-    root: ArrayLike | None = None,
+    root: Root | Sequence[Root] | None = None,
     threads: int | None = None,
 ) -> Skeleton:
     """Find the centrelines of a 2D or 3D label map.
@@ -51,8 +52,9 @@ def skeletonize(
         Trace all classes as one vessel, as `"paper"` and `"lee"` always do. Voxels still carry their class.
     open_faces : bool
         Take the array's faces for cuts through the vessels, as in a training patch, and not for walls.
-    root : (ndim,) sequence of int, optional
-        An array index. The skeleton voxel nearest to it becomes the root of its component.
+    root : point, class or list of them, optional
+        Where the trees start: nearest to an array index, or at the proximal end of a class, given by name or value.
+        By default their taper and fork angles decide.
     threads : int, optional
         Threads over components, by default all cores. The result does not depend on it.
 
@@ -108,7 +110,7 @@ def skeletonize(
         lumen=Foreground(lumen.shape, lumen.runs, lumen.values),  # Without its tables, which are large.
     )
     skeleton = skeleton if loops else skeleton.without_loops()
-    return skeleton if root is None else skeleton.rooted_at(root)
+    return rooted(skeleton, root)
 
 
 def _paper_settings(preset: str | tuple[float, float]) -> tuple[float, float]:

@@ -1,8 +1,10 @@
 """Roots, lengths and branches of a skeleton's graph."""
 
 import heapq
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csgraph
@@ -11,15 +13,26 @@ from tubule._kernels.lazy import lazy
 from tubule.errors import InputError
 from tubule.skeleton.centreline import Centreline, lengths_of
 from tubule.skeleton.connections import Connections
+from tubule.skeleton.parting import Parting
+from tubule.skeleton.trees import Choice, Trees
 
 _NARROWING = 0.8
 """A class that starts near a junction, with under this share of its radius, is a side branch's."""
 
-_TRUNK = 1.5
-"""A branch between junctions outdoes an end branch as the root if it is this many times thicker."""
-
 _STUB_ROWS = 2
 """A class that holds no more rows than this at a junction only reaches into the chain."""
+
+
+_LEAST_COST = 1e-6
+"""An edge within a junction has no length, but must cost something."""
+
+
+class Ways(NamedTuple):
+    """For each row: the cost of the thickest way to it, the row before it or -1, and the row where it starts."""
+
+    costs: np.ndarray
+    before: np.ndarray
+    starts: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +43,7 @@ class Branch:
     ----------
     rows : (M,) int
         Rows of the skeleton's `voxels`, from the end nearer the root, both ends included.
+        Where it crosses another class in 2D, it skips the rows of that.
     label : int
         Its class. The start of a side branch, inside its thicker parent, counts as the side branch.
     length, mean_radius, least_radius : float
@@ -40,6 +54,10 @@ class Branch:
         Junctions passed on the way from the root.
     parent : int or None
         Its parent's place in the list of branches.
+    root : int
+        The place in the skeleton's `roots` of the root that it is reached from.
+    root_is_guessed : bool
+        The tree does not settle that root, so the branch's direction, generation and parent may be wrong.
     """
 
     rows: np.ndarray
@@ -50,6 +68,8 @@ class Branch:
     tortuosity: float
     generation: int
     parent: int | None
+    root: int
+    root_is_guessed: bool
 
 
 @dataclass
@@ -68,8 +88,9 @@ class Topology(Connections):
 
     centreline: Centreline
     rows: np.ndarray
-    chosen_roots: tuple[int, ...]
     voxel_size: float
+    names: Mapping[int, str]
+    choice: Choice
 
     @lazy
     def places(self) -> np.ndarray:
@@ -87,68 +108,121 @@ class Topology(Connections):
         return np.append(0, np.linalg.norm(places[1:] - places[:-1], axis=1).cumsum())
 
     @lazy
-    def roots(self) -> np.ndarray:
-        """For each component: the last chosen root, the tip of the thickest end branch, or the widest row.
-
-        A trunk that is far thicker than every end branch has lost its tip, as at an ostium. Its wider end serves.
-        """
-        bounds, rows, _ = self.chains([])
-        merit = self.radii / (1 + self.radii) - 1
-        thickness = (
-            np.add.reduceat(self.radii[rows], bounds[:-1]) / np.diff(bounds) if len(rows) else np.zeros(0)
+    def _trees(self) -> Trees:
+        graph, planar = (
+            Connections(self.edges, self.radii, self.labels),
+            self.centreline.cutter.lumen.ndim == 2,
         )
-        for ends in (rows[bounds[:-1]], rows[bounds[1:] - 1]):
-            degrees = self.degrees[ends]
-            inner = (thickness - self.voxel_size / 2) / _TRUNK
-            np.maximum.at(merit, ends, np.select([degrees == 1, degrees > 2], [thickness, inner], -1))
-        chosen = np.zeros(len(merit))
-        chosen[list(self.chosen_roots)] = np.arange(len(self.chosen_roots)) + 1
-        best_first = np.lexsort([-self.radii, -merit.round(9), -chosen])
-        return best_first[np.unique(self.components[best_first], return_index=True)[1]]
+        return Trees(Parting(graph, self.places, self.voxel_size, planar), self.names, self.choice)
+
+    @property
+    def parted(self) -> Connections:
+        """The graph without the places where an artery only touches a vein, or two classes cross in 2D."""
+        return self._trees.parted
+
+    def _costs(self, edges: np.ndarray) -> np.ndarray:
+        """Of each edge: its length over its section, so that a way through a loop keeps to the thick vessels."""
+        sections = np.square(self.radii[edges].mean(axis=1) / self.voxel_size)
+        return lengths_of(edges, self.places) / self.voxel_size / sections + _LEAST_COST
+
+    def _search(self, sources: np.ndarray, edges: np.ndarray, closed: np.ndarray) -> Ways:
+        """Find the thickest way from a source to each row. It takes a `closed` edge only if it must."""
+        costs = self._costs(edges)
+        graph = self.matrix(edges, np.where(closed, costs + costs.sum(), costs))
+        if not len(sources):
+            return Ways(np.zeros(0), np.zeros(0, int), np.zeros(0, int))
+        costs, before, starts = csgraph.dijkstra(
+            graph, indices=sources, min_only=True, return_predecessors=True
+        )
+        return Ways(costs, np.maximum(before, -1), starts)
+
+    def _descend(self, roots: np.ndarray, basins: np.ndarray) -> Ways:
+        """Search from roots, within the vessels and within `basins`, which has a number for each row."""
+        parted = self.parted
+        dropped = self.edges[:0] if parted.edges is self.edges else self.edges[~self.among(parted.edges)]
+        closed = np.append(np.not_equal(*basins[parted.edges].T), np.ones(len(dropped), bool))
+        return self._search(roots, np.concatenate([parted.edges, dropped]), closed)
 
     @lazy
-    def _costs(self) -> np.ndarray:
-        """Of each edge: its length over its section, so that a way through a loop keeps to the thick vessels."""
-        sections = np.square(self.radii[self.edges].mean(axis=1) / self.voxel_size)
-        return self.lengths / self.voxel_size / sections + 1e-9  # An edge within a junction has no length.
+    def _rooted(self) -> tuple[np.ndarray, np.ndarray, Ways]:
+        trees = self._trees
+        roots, guessed = trees.likeliest
+        ways = self._descend(roots, trees.basins)
+        if self.choice == Choice():
+            return roots, guessed, ways
+        roots, guessed = trees.with_choice(ways.costs)
+        components = self.parted.components
+        is_chosen = np.isin(components, components[np.setdiff1d(roots, trees.likeliest[0])])
+        is_chosen |= np.isin(components, components[np.setdiff1d(trees.likeliest[0], roots)])
+        return roots, guessed, self._descend(roots, np.where(is_chosen, -1, trees.basins))
 
-    def search(self, sources: np.ndarray | list[int]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the cost of the thickest way from a source to each row, and the row before; negative if none."""
-        if not len(sources):
-            return np.zeros(0), np.zeros(0, int)
-        graph = self.matrix(self.edges, self._costs)
-        return csgraph.dijkstra(graph, indices=sources, min_only=True, return_predecessors=True)[:2]
+    @property
+    def roots(self) -> np.ndarray:
+        """The rows at which the trees start: one or more in each component."""
+        return self._rooted[0]
+
+    @property
+    def guessed_roots(self) -> np.ndarray:
+        """Flags the `roots` that neither the user nor the tree's shape settles."""
+        return self._rooted[1]
+
+    @property
+    def parents(self) -> np.ndarray:
+        """The row before each on the way from its root; -1 at a root."""
+        return self._rooted[2].before
+
+    def beyond(self, row: int) -> np.ndarray:
+        """Flag a row and all that is reached through it."""
+        children = np.flatnonzero(self.parents >= 0)
+        children = children[children != row]
+        parts = self.components_by(np.column_stack([children, self.parents[children]]))
+        return parts == parts[row]
 
     def way_between(self, start: int, end: int) -> np.ndarray:
         """Return the rows from `start` to `end`."""
-        costs, predecessors = self.search([start])
-        if np.isinf(costs[end]):
+        ways = self._search(np.array([start]), self.edges, self._trees.found.touches)
+        if np.isinf(ways.costs[end]):
             raise InputError("the two points lie on vessels that are not connected, so no path joins them.")
         rows = [end]
         while rows[-1] != start:
-            rows.append(predecessors[rows[-1]])
+            rows.append(ways.before[rows[-1]])
         return np.array(rows[::-1])
+
+    def _chains_from_roots(self) -> list[tuple[np.ndarray, float]]:
+        """Return each chain's rows from its upper end, and the cost of reaching its lower end through it."""
+        parted, (costs, before, _) = self.parted, self._rooted[2]
+        bounds, all_rows, through = parted.chains(self.roots)
+        clusters, previous = parted.clusters, np.roll(all_rows, 1)
+        steps = np.where(through >= 0, self._costs(parted.edges)[through], 0).cumsum()
+        # A chain that closes a loop or joins two trees is reached from both ends. Most of it decides.
+        votes = np.where(
+            through >= 0, (before[all_rows] == previous).astype(int) - (before[previous] == all_rows), 0
+        )
+        votes = votes.cumsum()
+        chains = []
+        for start, stop in pairwise(bounds.tolist()):
+            rows = all_rows[start:stop]
+            if len(rows) > 2 or clusters[rows[0]] != clusters[rows[1]]:
+                rows = rows[::-1] if votes[stop - 1] < votes[start] else rows
+                is_way = before[rows[-1]] == rows[-2]
+                chains.append((rows, costs[rows[0]] + steps[stop - 1] - steps[start] if is_way else np.inf))
+        extents = np.bincount(parted.components[parted.edges[:, 0]], lengths_of(parted.edges, self.places))
+        return sorted(
+            chains, key=lambda chain: (-extents[parted.components[chain[0][0]]], costs[chain[0][0]])
+        )
 
     @lazy
     def branches(self) -> list[Branch]:
         """The branches of the longest component first, and parents before their children."""
-        costs, _ = self.search(self.roots)
-        bounds, all_rows, through = self.chains(self.roots)
-        extents = np.bincount(self.components[self.edges[:, 0]], self.lengths)
-        chains = []
-        for start, stop in pairwise(bounds.tolist()):
-            rows = all_rows[start:stop]
-            if len(rows) > 2 or self.clusters[rows[0]] != self.clusters[rows[1]]:
-                rows = rows[::-1] if costs[rows[0]] > costs[rows[-1]] else rows
-                chains.append((rows, costs[rows[0]] + self._costs[through[start + 1 : stop]].sum()))
-        chains.sort(key=lambda chain: (-extents[self.components[chain[0][0]]], costs[chain[0][0]]))
-
+        chains, clusters, starts = self._chains_from_roots(), self.parted.clusters, self._rooted[2].starts
+        numbers = {row: number for number, row in enumerate(self.roots.tolist())}
         branches: list[Branch] = []
-        arrivals: dict[int, tuple[float, int | None]] = dict.fromkeys(self.clusters[self.roots], (0.0, None))
+        arrivals: dict[int, tuple[float, int | None]] = dict.fromkeys(clusters[self.roots], (0.0, None))
         walks = [rows for rows, _ in chains]
         for (rows, reached), labels in zip(chains, self._step_classes(walks), strict=True):
-            parent = arrivals[self.clusters[rows[0]]][1]
+            parent = arrivals.get(clusters[rows[0]], (np.inf, None))[1]
             generation = 0 if parent is None else branches[parent].generation + 1
+            root = numbers[starts[rows[0]]]
             own = self._outside_junctions(rows)
             for first, last in pairwise([0, *(np.flatnonzero(np.diff(labels)) + 1).tolist(), len(labels)]):
                 part = slice(first, last + 1)
@@ -156,10 +230,11 @@ class Topology(Connections):
                 length = float(self.distances_along(rows[part])[-1])
                 chord = float(np.linalg.norm(self.places[rows[first]] - self.places[rows[last]]))
                 sizes = length, float(radii.mean()), float(radii.min()), length / chord if chord else np.inf
-                branches.append(Branch(rows[part], int(labels[first]), *sizes, generation, parent))
+                place = generation, parent, root, bool(self.guessed_roots[root])
+                branches.append(Branch(rows[part], int(labels[first]), *sizes, *place))
                 parent = len(branches) - 1
-            if reached < arrivals.get(self.clusters[rows[-1]], (np.inf, None))[0]:
-                arrivals[self.clusters[rows[-1]]] = (reached, parent)
+            if reached < arrivals.get(clusters[rows[-1]], (np.inf, None))[0]:
+                arrivals[clusters[rows[-1]]] = (reached, parent)
         return branches
 
     def _from_first(self, rows: np.ndarray) -> np.ndarray:
@@ -206,9 +281,9 @@ class Topology(Connections):
         for branch in self.branches:
             totals[branch.label].length += branch.length
             totals[branch.label].branches += 1
-        for label in self.labels[self.degrees == 1].tolist():
+        for label in self.labels[self.parted.degrees == 1].tolist():
             totals[label].tips += 1
-        for label in self.labels[self.junctions].tolist():
+        for label in self.labels[self.parted.junctions].tolist():
             totals[label].junctions += 1
         return totals
 
@@ -239,7 +314,7 @@ class Topology(Connections):
             elif len(links[at]) > 2:
                 spur = np.concatenate(trail)
                 left = held - np.bincount(classes[spur], minlength=len(held))
-                if left.all() and not np.isin(self.chosen_roots, spur).any():
+                if left.all() and not np.isin(self.choice.rows, spur).any():
                     kept[spur], held = False, left
                     del links[at][way]
         return kept

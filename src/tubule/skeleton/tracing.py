@@ -1,5 +1,6 @@
 """What to trace in a label map, and what to keep of it: the options that skeletons and measuring share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from tubule.errors import InputError
 from tubule.selection import Choice, Selection
-from tubule.skeleton.graph import Route, Skeleton
+from tubule.skeleton.graph import Root, Route, Skeleton, rooted
 from tubule.skeleton.methods import Method, skeletonize
 from tubule.volume import Volume
 
@@ -32,8 +33,8 @@ class Tracing:
     ----------
     classes : str, list or mapping, optional
         The classes to keep and to group, such as `"aorta=1+2,rest"`. See `tubule.selection.Selection`.
-    root : point, optional
-        Where the tree starts.
+    root : point, class or list of them, optional
+        Where the trees start: at a point, or at the proximal end of a class. Two or three bare numbers are a point.
     path : (point, point), optional
         Keep only the way between these.
     ras : bool
@@ -45,7 +46,7 @@ class Tracing:
     """
 
     classes: Choice | None = None
-    root: ArrayLike | None = None
+    root: Root | Sequence[Root] | None = None
     path: tuple[ArrayLike, ArrayLike] | None = None
     ras: bool = False
     prune: float | None = None
@@ -71,8 +72,7 @@ class Tracing:
             open_faces=self.open_faces,
             threads=threads,
         )
-        if self.root is not None:
-            skeleton = skeleton.rooted_at(self.root, ras=self.ras)
+        skeleton = rooted(skeleton, self.root, ras=self.ras)
         if self.path is not None:  # A path has no spurs, and pruning could take its end away.
             return Vessels(chosen, skeleton, skeleton.path(*self.path, ras=self.ras))
         return Vessels(chosen, skeleton if self.prune is None else skeleton.pruned(self.prune), None)

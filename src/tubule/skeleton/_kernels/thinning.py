@@ -8,7 +8,7 @@ import numpy as np
 
 from tubule._kernels.jit import helper, kernel
 from tubule._kernels.neighbours import AROUND, FACES, OWN_ROW
-from tubule._kernels.words import BODY, count_bits, count_voxels, exposed, list_bits, pattern_at
+from tubule._kernels.words import BODY, WIDTH, count_bits, count_voxels, exposed, list_bits, pattern_at
 
 # The voxels of a pattern that lie in its middle layer across k, j and i.
 _MID_K, _MID_J, _MID_I = 0o222222222, 0o070070070, 0o000777000
@@ -16,8 +16,6 @@ _MID_K, _MID_J, _MID_I = 0o222222222, 0o070070070, 0o000777000
 _EDGES = 0o252505252
 # The voxels of a pattern that have another after them, and before them, along k and along j.
 _BEFORE_K, _AFTER_K, _BEFORE_J, _AFTER_J = 0o333333333, 0o666666666, 0o077077077, 0o770770770
-# The last bit of a word that is a tile's own voxel. Bits 0 and 63 are copies from the tiles beside it.
-_LAST_OWN = 62
 
 # Each of Lee's passes peels one side: -j, +j, +k, -k, +i, -i. This is the row of the voxel on that side.
 _SIDE_ROWS = (3, 5, OWN_ROW, OWN_ROW, 7, 1)
@@ -100,7 +98,7 @@ def thin_zhang(mask: np.ndarray, around: np.ndarray) -> tuple[np.ndarray, bool]:
         for at in range(candidates):
             tile, bit = spots[at] >> 6, spots[at] & 63
             _remove(words, spots[at])
-            for holder in range(tile - (bit == 1), tile + 1 + (bit == _LAST_OWN)):
+            for holder in range(tile - (bit == 1), tile + 1 + (bit == WIDTH)):
                 for row in range(OWN_ROW - 1, OWN_ROW + 2):
                     disturbed[around[holder, row]] = step
             latest = step
@@ -114,7 +112,7 @@ def _remove(words: np.ndarray, spot: int) -> None:
     words[np.uint64(tile)] &= ~(1 << bit)
     if bit == 1:
         words[tile - 1] &= BODY | 1
-    elif bit == _LAST_OWN:
+    elif bit == WIDTH:
         words[tile + 1] &= ~1
 
 
