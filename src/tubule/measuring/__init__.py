@@ -4,7 +4,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from tubule.measuring.tables import Columns, Measurements, tabulate
+from tubule.measuring.results import Columns, Measurements
+from tubule.measuring.tables import tabulate
 from tubule.skeleton.tracing import Tracing
 from tubule.volume import Labels, as_volume
 
@@ -14,7 +15,7 @@ __all__ = ["Columns", "Measurements", "measure", "tabulate"]
 def measure(
     labels: Labels, *, spacing: ArrayLike | None = None, threads: int | None = None, **tracing: Any
 ) -> Measurements:
-    """Measure the classes, generations, branches and cross-sections of a 2D or 3D label map.
+    """Measure the vessels, lesions, junctions and cross-sections of a 2D or 3D label map.
 
     Parameters
     ----------
@@ -31,7 +32,7 @@ def measure(
     Returns
     -------
     Measurements
-        Four tables, each a dict of columns. They have no rows if there is no foreground.
+        The tables, each a dict of columns. They have no rows if there is no foreground.
 
     Examples
     --------

@@ -1,80 +1,45 @@
-"""What each branch measures: its sections in sum, its stenosis, its place in the tree and its volume."""
+"""What each branch measures: its sections in sum, its place in the tree and its volume."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from tubule._kernels.shares import share_out
-from tubule.foreground import Foreground, on_three_axes
-from tubule.measuring.courses import Courses
+from tubule.measuring.courses import Courses, angles
+from tubule.measuring.groups import extremes, least_rows, means, taken
+from tubule.measuring.lumens import Lumens, claim
 from tubule.measuring.profiles import Sections
 from tubule.skeleton import Skeleton
-from tubule.skeleton._kernels.sections import CLEAR, JUNCTION
-from tubule.skeleton.centreline import THIN
+from tubule.skeleton._kernels.sections import JUNCTION
 from tubule.skeleton.topology import Topology
 
-SUMMARY = (
-    *("area", "equivalent_diameter", "min_diameter", "max_diameter", "mean_curvature", "max_curvature"),
-    *("narrowest_diameter", "narrowest_at", "widest_diameter", "widest_at"),
-    *("stenosis_percent", "stenosis_at", "stenosis_diameter", "reference_diameter"),
-)
-
-_LINE_POINTS = 33
-"""The reference's slope is taken from at most this many evenly spread sections."""
-
-_LESION = 0.9
-"""A section under this share of the first reference line has no say in the second."""
+_CHORD_RADII, _CHORD_VOXELS = 3, 4
+"""The length over which a branch's direction and diameter at a junction are taken."""
 
 
-def summaries(sections: Sections, tips: np.ndarray) -> dict[str, np.ndarray]:
-    """Sum up the unmarked sections of each branch. One without any has NaN throughout.
+class Outsets(NamedTuple):
+    """For the start and the end of each branch, as arms: its direction away from there, and its diameter."""
 
-    `tips` has a row for each branch, which flags whether the vessel ends at its start and at its end.
-    """
-    count = len(tips)
-    clear = Sections._make(column[sections.mark == CLEAR] for column in sections)
-    bounds = np.searchsorted(clear.branch, np.arange(count + 1))
-    means = np.array(
-        [clear.area, clear.equivalent_diameter, clear.min_diameter, clear.max_diameter, clear.curvature]
-    )
-    table = np.full((count, len(SUMMARY)), np.nan)
-    for branch in np.flatnonzero(np.diff(bounds)):
-        part = slice(*bounds[branch : branch + 2])
-        at, diameters = clear.distance[part], clear.equivalent_diameter[part]
-        reference = reference_diameters(at, diameters)
-        for way, is_tip in zip((1, -1), tips[branch], strict=True):
-            if is_tip:  # A vessel that fades out and never widens again has no stenosis there.
-                recovers = np.maximum.accumulate(diameters[::way])[::way] > (diameters + reference) / 2
-                reference = np.where(recovers, reference, np.minimum(reference, diameters))
-        narrowest, widest, tightest = diameters.argmin(), diameters.argmax(), (diameters / reference).argmin()
-        table[branch] = (
-            *means[:, part].mean(axis=1),
-            clear.curvature[part].max(),
-            *(diameters[narrowest], at[narrowest], diameters[widest], at[widest]),
-            max(0, 100 * (1 - diameters[tightest] / reference[tightest])),
-            *(at[tightest], diameters[tightest], reference[tightest]),
-        )
-    return {"sections": np.diff(bounds), **dict(zip(SUMMARY, table.T, strict=True))}
+    directions: np.ndarray
+    diameters: np.ndarray
 
 
-def reference_diameters(distances: np.ndarray, diameters: np.ndarray) -> np.ndarray:
-    """Return the diameters that a branch would have without its lesions: a straight line that allows for taper.
-
-    Its slope is Siegel's repeated median, which neither a stenosis nor an aneurysm can tilt.
-
-    >>> reference_diameters(np.arange(7.0), np.array([8, 7.5, 7, 3, 6, 5.5, 5])).tolist()
-    [8.0, 7.5, 7.0, 6.5, 6.0, 5.5, 5.0]
-    """
-    line, healthy = diameters, np.ones(len(diameters), bool)
-    for _ in range(2):
-        x, y = distances[healthy], diameters[healthy]
-        if len(x) < 3:
-            break
-        few = np.linspace(0, len(x) - 1, min(len(x), _LINE_POINTS)).round().astype(int)
-        others = few[(np.arange(len(few))[:, None] + np.arange(1, len(few))) % len(few)]
-        slope = np.median(np.median((y[others] - y[few, None]) / (x[others] - x[few, None]), axis=1))
-        line = (np.median(y - slope * x) + slope * distances).clip(diameters.min(), diameters.max())
-        if (healthy := diameters >= _LESION * line).all():
-            break
-    return line
+def summaries(sections: Sections, curvature: np.ndarray, narrowing: np.ndarray, count: int) -> dict[str, np.ndarray]:
+    """Sum up the sections that count. `narrowing` is each one's stenosis in percent, or NaN."""
+    at = np.flatnonzero(sections.counts)
+    branch, distance = sections.stations.branch[at], sections.stations.distance[at]
+    diameters, tightest = sections.equivalent_diameter[at], least_rows(branch, -narrowing[at], count)
+    sizes = ("area", "equivalent_diameter", "min_diameter", "max_diameter")
+    return {
+        "sections": np.bincount(branch, minlength=count),
+        **{title: means(branch, getattr(sections, title)[at], count) for title in sizes},
+        "mean_curvature": means(branch, curvature[at], count),
+        "max_curvature": taken(curvature[at], least_rows(branch, -curvature[at], count)),
+        **extremes(branch, diameters, distance, count),
+        "stenosis_percent": taken(narrowing[at], tightest).clip(0),
+        "stenosis_at": taken(distance, tightest),
+        "stenosis_diameter": taken(diameters, tightest),
+        "reference_diameter": taken(sections.reference[at], tightest),
+    }
 
 
 def strahler_orders(parents: np.ndarray) -> np.ndarray:
@@ -93,30 +58,30 @@ def strahler_orders(parents: np.ndarray) -> np.ndarray:
     return orders[:-1]
 
 
-def angles_to_parents(
-    topology: Topology, courses: Courses, sections: Sections, parents: np.ndarray
-) -> np.ndarray:
-    """Return the degrees by which each branch turns away from its parent; NaN for a root.
-
-    Each direction is a chord of three radii, or four voxels, from the first section that is clear of the junction.
-    A branch without one gives its whole chord.
-    """
+def outsets(topology: Topology, courses: Courses, sections: Sections) -> Outsets:
+    """Look at each branch just outside its junctions. One that is nowhere clear of them gives its whole chord."""
+    branch, distance, count = sections.stations.branch, sections.stations.distance, len(courses.lengths)
     apart = sections.mark != JUNCTION
-    first, last = np.full((2, len(parents)), np.nan)
-    np.fmin.at(first, sections.branch[apart], sections.distance[apart])
-    np.fmax.at(last, sections.branch[apart], sections.distance[apart])
-    radii = np.array([branch.mean_radius for branch in topology.branches])
-    spans = np.where(np.isnan(first), courses.lengths, np.maximum(3 * radii, 4 * topology.voxel_size))
+    first, last = np.full((2, count), np.nan)
+    np.fmin.at(first, branch[apart], distance[apart])
+    np.fmax.at(last, branch[apart], distance[apart])
+    radii = np.array([one.mean_radius for one in topology.branches])
+    spans = np.maximum(_CHORD_RADII * radii, _CHORD_VOXELS * topology.voxel_size)
+    spans = np.where(np.isnan(first), courses.lengths, spans)
     first = np.fmin(first, courses.lengths - spans).clip(0)
     last = np.fmax(last, spans).clip(0, courses.lengths)
-    children = np.flatnonzero(parents >= 0)
-    arriving = courses.directions(
-        parents[children], (last - spans)[parents[children]], last[parents[children]]
-    )
-    leaving = courses.directions(children, first[children], (first + spans)[children])
-    angles = np.full(len(parents), np.nan)
-    angles[children] = np.degrees(np.arccos((arriving * leaving).sum(axis=1).clip(-1, 1)))
-    return angles
+    directions, diameters = np.empty((count, 2, 3)), np.empty((count, 2))
+    for end, (near, far) in enumerate(((first, first + spans), (last, last - spans))):
+        directions[:, end] = courses.directions(np.arange(count), near, far)
+        within = sections.counts & ((distance - near[branch]) * (distance - far[branch]) <= 0)
+        diameters[:, end] = means(branch[within], sections.equivalent_diameter[within], count)
+    return Outsets(directions.reshape(-1, 3), diameters.ravel())
+
+
+def angles_to_parents(arms: Outsets, parents: np.ndarray) -> np.ndarray:
+    """Return the degrees by which each branch turns away from its parent; NaN for a root."""
+    turns = angles(-arms.directions[2 * parents + 1], arms.directions[::2])
+    return np.where(parents >= 0, np.degrees(turns), np.nan)
 
 
 def row_owners(skeleton: Skeleton) -> np.ndarray:
@@ -127,22 +92,11 @@ def row_owners(skeleton: Skeleton) -> np.ndarray:
     return owners
 
 
-def _own_radii(skeleton: Skeleton) -> np.ndarray:
-    """Return the radii, but at the start of a side branch its own, in place of the trunk's that it lies in."""
-    radii = skeleton.radii.astype(float)
-    for branch in skeleton.branches():
-        if branch.mean_radius < THIN * skeleton.radii[branch.rows[0]]:
-            inner = branch.rows[1:-1]
-            radii[inner[np.logical_and.accumulate(radii[inner] > branch.mean_radius)]] = branch.least_radius
-    return radii
-
-
-def voxels_of_rows(labels: Foreground, skeleton: Skeleton) -> np.ndarray:
-    """Return how many voxels belong to each row of a skeleton."""
-    rows = np.flatnonzero(row_owners(skeleton) >= 0)
-    spacing = on_three_axes(skeleton.grid.spacing)
-    seeds, radii = labels.locate(skeleton.voxels[rows]), _own_radii(skeleton)[rows]
-    owners = share_out(labels.voxels, labels.labels, *labels.neighbours, spacing, seeds, radii)
-    counts = np.zeros(len(skeleton.voxels))
-    counts[rows] = np.bincount(owners + 1, minlength=len(rows) + 1)[1:]
-    return counts
+def voxels_of_rows(lumens: Lumens, skeleton: Skeleton) -> np.ndarray:
+    """Return how many voxels belong to each row of a skeleton, which may be a pruned form of that of `lumens`."""
+    rows, labels, whole_rows = np.flatnonzero(row_owners(skeleton) >= 0), lumens.labels, skeleton.topology.rows
+    if len(whole_rows) == len(lumens.radii) and lumens.is_by_class:
+        counts = np.bincount(lumens.row_of_voxel + 1, minlength=len(whole_rows) + 1)[1:]
+        if counts[rows].sum() == counts.sum():
+            return counts
+    return np.bincount(claim(labels, skeleton, rows, lumens.radii[whole_rows[rows]]) + 1, minlength=len(whole_rows) + 1)[1:]

@@ -1,50 +1,107 @@
-"""The courses of all branches, end to end on one scale, so that they can be sampled together."""
+"""Many polylines, end to end on one scale, so that they can be sampled and smoothed together."""
 
 import numpy as np
+from scipy.linalg import solveh_banded
 
 from tubule.skeleton.sections import unit
-from tubule.skeleton.topology import Topology
 
 
 class Courses:
-    """A spot is given by a branch's place in the list and a distance in mm from its start."""
+    """Polylines through (N, 3) `places`, with `sizes` points each. A spot is a line's number and a distance along it.
 
-    def __init__(self, topology: Topology) -> None:
-        branches = topology.branches
-        self.rows = np.concatenate([np.zeros(0, int), *(branch.rows for branch in branches)])
-        self.lengths = np.array([branch.length for branch in branches])
-        self._places = topology.places[self.rows]
-        sizes = np.array([len(branch.rows) for branch in branches], int)
+    Attributes
+    ----------
+    firsts, lasts, lengths
+        For each line.
+    line, steps, along
+        For each point: its line, and its distance from the point before and from the line's start.
+    """
+
+    def __init__(self, places: np.ndarray, sizes: np.ndarray) -> None:
+        self.points, self.line = places, np.arange(len(sizes)).repeat(sizes)
         self.firsts, self.lasts = sizes.cumsum() - sizes, sizes.cumsum() - 1
-        steps = np.linalg.norm(self._places - np.roll(self._places, 1, axis=0), axis=1)
-        steps[self.firsts] = topology.voxel_size
-        self._walked = steps.cumsum()
+        self.steps = distances(places, np.roll(places, 1, axis=0))
+        self.steps[self.firsts] = 0
+        self._walked = self.steps.cumsum()
+        self.along = self._walked - self._walked[self.firsts][self.line]
+        self.lengths = self.along[self.lasts]
 
-    def _between(self, branch: np.ndarray, distance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        walked = self._walked[self.firsts[branch]] + distance.clip(0, self.lengths[branch])
-        before = (np.searchsorted(self._walked, walked) - 1).clip(self.firsts[branch], self.lasts[branch] - 1)
-        step = self._walked[before + 1] - self._walked[before]
-        return before, np.divide(walked - self._walked[before], step, out=np.zeros(len(step)), where=step > 0)
+    def around(self, line: np.ndarray, distance: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the points before and after each spot, and the share of the way from the one to the other."""
+        firsts, lasts = self.firsts[line], self.lasts[line]
+        walked = self._walked[firsts] + np.minimum(np.maximum(distance, 0), self.lengths[line])
+        before = np.maximum(np.minimum(np.searchsorted(self._walked, walked), lasts) - 1, firsts)
+        after = np.minimum(before + 1, lasts)
+        step = self.steps[after]
+        return before, after, np.divide(walked - self._walked[before], step, out=np.zeros(len(step)), where=step > 0)
 
-    def rows_around(self, branch: np.ndarray, distance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the (M, 2) rows before and after each spot, and their (M, 2) weights."""
-        before, share = self._between(branch, distance)
-        return self.rows[np.column_stack([before, before + 1])], np.column_stack([1 - share, share])
+    def places(self, line: np.ndarray, distance: np.ndarray) -> np.ndarray:
+        """Return where the spots lie. One beyond its line lies at that end."""
+        before, after, share = self.around(line, distance)
+        start = self.points.take(before, axis=0)
+        return start + share[:, None] * (self.points.take(after, axis=0) - start)
 
-    def places(self, branch: np.ndarray, distance: np.ndarray) -> np.ndarray:
-        """Return where the spots lie. One beyond its branch lies at that end."""
-        before, share = self._between(branch, distance)
-        return self._places[before] + share[:, None] * (self._places[before + 1] - self._places[before])
+    def chords(self, line: np.ndarray, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+        """Return the vector between two distances."""
+        return self.places(line, stop) - self.places(line, start)
 
-    def directions(self, branch: np.ndarray, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+    def directions(self, line: np.ndarray, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
         """Return the direction of the chord between two distances."""
-        return unit(self.places(branch, stop) - self.places(branch, start))
+        return unit(self.chords(line, start, stop))
 
-    def curvatures(self, branch: np.ndarray, distance: np.ndarray, reach: np.ndarray) -> np.ndarray:
-        """Return 1 / radius of the circle through three spots, `reach` apart. Near an end they move inwards."""
-        reach = np.minimum(reach, self.lengths[branch] / 2)
-        middle = distance.clip(reach, self.lengths[branch] - reach)
-        a, b, c = (self.places(branch, middle + way * reach) for way in (-1, 0, 1))
-        twice_area, *sides = np.linalg.norm([np.cross(b - a, c - b), b - a, c - b, c - a], axis=2)
-        product = np.prod(sides, axis=0)
+    def curvatures(self, reach: np.ndarray) -> np.ndarray:
+        """Return 1 / radius of the circle through each point and the spots `reach` away. Near an end they move inwards."""
+        lengths = self.lengths[self.line]
+        reach = np.minimum(reach, lengths / 2)
+        middle = self.along.clip(reach, lengths - reach)
+        a, b, c = (self.places(self.line, middle + way * reach) for way in (-1, 0, 1))
+        twice_area = distances(np.cross(b - a, c - b), np.zeros(3))
+        product = distances(a, b) * distances(b, c) * distances(a, c)
         return np.divide(2 * twice_area, product, out=np.full(len(product), np.nan), where=product > 0)
+
+    def smoothed(self, targets: np.ndarray, weights: np.ndarray, reaches: np.ndarray, least_step: float) -> "Courses":
+        """Fit a smoothing spline to new places of the points. At full weight, it forgets what is under `reaches`."""
+        if not len(targets):
+            return self
+        back = np.maximum(self.steps, least_step)
+        on = np.roll(back, -1)
+        shares = (back + on) / 2
+        stiffness = reaches**4 / shares
+        stiffness[self.firsts] = stiffness[self.lasts] = 0
+        # A point bends by `before / back - here * both + after / on`, over its share of the length.
+        both = 1 / back + 1 / on
+        pull = weights * shares
+        bands = np.array(
+            [
+                np.roll(stiffness / on**2, 1) + stiffness * both**2 + np.roll(stiffness / back**2, -1) + pull,
+                -stiffness * both / on - np.roll(stiffness * both / back, -1),
+                np.roll(stiffness / (back * on), -1),
+            ]
+        )
+        fitted = solveh_banded(bands, pull[:, None] * targets, lower=True, check_finite=False)
+        return Courses(np.ascontiguousarray(fitted), self.lasts - self.firsts + 1)
+
+
+def distances(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Return the distances between two sets of (N, 3) places."""
+    offsets = one - other
+    return np.sqrt(dots(offsets, offsets))
+
+
+def dots(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Return the scalar products of two sets of (N, 3) vectors."""
+    return np.einsum("ij,ij->i", one, other)
+
+
+def angles(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Return the radians between two sets of (N, 3) unit vectors."""
+    return np.arccos(dots(one, other).clip(-1, 1))
+
+
+def counting(sizes: np.ndarray) -> np.ndarray:
+    """Count from 0 to each of `sizes` in turn.
+
+    >>> counting(np.array([2, 3])).tolist()
+    [0, 1, 0, 1, 2]
+    """
+    return np.arange(sizes.sum()) - (sizes.cumsum() - sizes).repeat(sizes)

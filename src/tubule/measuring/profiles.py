@@ -1,115 +1,232 @@
-"""Cross-sections at right angles to each branch, about a voxel apart."""
+"""Cross-sections of each line's own lumen, at right angles to it and about a voxel apart."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from tubule.measuring._average_kernel import average_along
-from tubule.measuring.courses import Courses
-from tubule.skeleton._kernels.sections import CLEAR, DIRECTIONS, END, JUNCTION, Cuts
-from tubule.skeleton.sections import Cutter
+from tubule.measuring._kernels.healthy import Calibres, find_references
+from tubule.measuring.courses import Courses, counting, distances, dots
+from tubule.measuring.lumens import Lumens
+from tubule.measuring.sizes import equivalent_diameters, smooth_sizes
+from tubule.measuring.vessels import Lines
+from tubule.skeleton._kernels.sections import CLEAR, END, JUNCTION, Cuts
+from tubule.skeleton.sections import unit
 from tubule.skeleton.topology import Topology
 
 MARKS = {CLEAR: "", END: "end", JUNCTION: "junction"}
 
-_NEAR, _FAR, _ALIKE = 0.7, 4.0, 0.25
-"""To take out the grid's ripple, sizes are averaged along the branch: over `_NEAR` voxels, and then over `_FAR`
-among the sections whose diameters differ by about `_ALIKE` voxels at most, which spares a stenosis."""
-
-_OVAL = 0.25
-"""Calliper widths within this many voxels of those of an oval of the same area differ only through the grid."""
-
 _MOST_PER_SLICE = 20
 """Sections to the thickest side of a voxel. More would only repeat each other."""
 
-_FLARE = 0.1
-"""A section flares if it is longer, by this share of its least diameter, than the one half a radius on."""
+_REACH_RADII, _REACH_VOXELS = 0.35, 1.0
+"""A line forgets what is shorter than this, where its sections show its axis."""
+
+_MENDED, _DOUBTFUL = 0.03, 0.002
+"""Weights on a line's course: of a mended section's centroid, and of a place where no section shows the axis."""
+
+_LEAST_SEEN = 0.4
+"""A section is measured only if this share of its outline is true wall."""
+
+_BULGE = 1.25
+"""A section this many times as wide as its reference lies in an aneurysm. Its centroid may be far off the axis."""
+
+_SAME_WAY, _SAME_PLACE = np.cos(np.radians(8)), 0.5
+"""A section is cut again if it has turned by more than this, or has moved by this share of its radius."""
+
+_MOST_ROUNDS = 3
+"""Of centring. Only lines with an aneurysm need more than one."""
+
+_END_WEIGHT = 0.3
+"""A section near a tip may be cut short or askew, and has this much say in what is healthy."""
 
 
-class Sections(NamedTuple):
-    """Where the sections lie, and what they measure. In 2D, `area` is NaN and each diameter is the width."""
+class Stations(NamedTuple):
+    """Where the skeleton puts the sections, line after line. A piece is a stretch of a line between gaps."""
 
     branch: np.ndarray
     distance: np.ndarray
+    line: np.ndarray
+    lumen: np.ndarray
     places: np.ndarray
+    directions: np.ndarray
+    radii: np.ndarray
+    in_junction: np.ndarray
+    to_tip: np.ndarray
+    piece_sizes: np.ndarray
+    is_border: np.ndarray
+    at_row: np.ndarray
+    """For each row of the whole skeleton: the nearest section of the line that runs through it, or -1."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sections:
+    """What the sections measure. In 2D, `area` is NaN and each diameter is the width.
+
+    `along` is the distance from the line's first section. `counts` flags those that show their vessel's calibre.
+    """
+
+    stations: Stations
+    course: Courses
+    along: np.ndarray
     normals: np.ndarray
+    cuts: Cuts
     area: np.ndarray
     equivalent_diameter: np.ndarray
     min_diameter: np.ndarray
     max_diameter: np.ndarray
-    inscribed_diameter: np.ndarray
-    curvature: np.ndarray
     mark: np.ndarray
+    counts: np.ndarray
+    reference: np.ndarray
+    is_healthy: np.ndarray
+
+    @property
+    def places(self) -> np.ndarray:
+        """(M, 3) on the lines."""
+        return self.course.points
 
 
-def cut_branches(topology: Topology, courses: Courses) -> Sections:
-    """Cut each branch into equal parts no longer than the finest spacing, and measure the middle of each."""
-    line, coarsest = topology.centreline, topology.voxel_size
-    cutter, finest = line.cutter, max(min(line.cutter.grid.spacing), coarsest / _MOST_PER_SLICE)
-    counts = np.ceil(courses.lengths / finest - 1e-6).astype(int).clip(1)
-    branch = np.arange(len(counts)).repeat(counts)
-    steps = (courses.lengths / counts)[branch]
-    distance = (np.arange(len(branch)) - (counts.cumsum() - counts)[branch] + 0.5) * steps
-
-    rows, weights = courses.rows_around(branch, distance)
-    radii, rows = (topology.radii[rows] * weights).sum(axis=1), topology.rows[rows]
-    nearest = np.where(weights[:, 0] > 0.5, rows[:, 0], rows[:, 1])
-    places, reach = courses.places(branch, distance), np.maximum(radii / 2, finest)
-    normals = courses.directions(branch, distance - reach, distance + reach)
-    cuts = cutter.cut(line.places, places, normals, radii, line.classes[nearest])
-
-    mark = cuts.marks
-    mark[(line.to_tip[rows] * weights).sum(axis=1) < cuts.widths.max(axis=1) / 2] = END
-    mark[line.in_junction[rows].any(axis=1) | np.isnan(cuts.areas)] = JUNCTION
-    _widen_junctions(mark, branch, cuts.widths, np.ceil(reach / finest).astype(int), finest)
-    alone = mark != CLEAR
-    stretches = ((np.diff(branch, prepend=0) != 0) | alone | np.roll(alone, 1)).cumsum()
-    sizes = _sizes(cutter, cuts, normals, steps.clip(finest / 2), stretches)
-    curvature = courses.curvatures(branch, distance, np.maximum(radii, 2 * coarsest))
-    return Sections(branch, distance, places, normals, *sizes, 2 * radii, curvature, mark)
+def section_step(topology: Topology) -> float:
+    """Return the greatest distance between sections."""
+    return max(min(topology.centreline.cutter.grid.spacing), topology.voxel_size / _MOST_PER_SLICE)
 
 
-def _widen_junctions(
-    mark: np.ndarray, branch: np.ndarray, widths: np.ndarray, span: np.ndarray, voxel: float
-) -> None:
-    """Also mark the sections that graze the mouth of another vessel: they flare to one side, towards a junction."""
-    least, at = widths.min(axis=1), np.arange(len(mark))
-    elongation = widths.max(axis=1) - least
-    for way in (1, -1):
-        beyond = (at + way * span).clip(0, len(at) - 1)
-        flares = (elongation - elongation[beyond] > _FLARE * least + voxel / 2) & (branch[beyond] == branch)
-        walked = mark[::way]
-        before = np.maximum.accumulate(np.where((flares & (mark == CLEAR))[::way], 0, at))
-        walked[walked[before] == JUNCTION] = JUNCTION
+def lay_out(topology: Topology, lines: Lines, lumens: Lumens) -> Stations:
+    """Cut each branch into equal parts no longer than the finest spacing, and put a section in the middle of each."""
+    finest, order, whole = section_step(topology), lines.entries // 2, topology.centreline
+    branches = Courses(lines.track.places, np.array([len(topology.branches[at].rows) for at in order], int))
+    counts = np.ceil(branches.lengths / finest - 1e-6).astype(int).clip(1)
+    entry, steps = np.arange(len(counts)).repeat(counts), branches.lengths / counts
+    walked = (counting(counts) + 0.5) * steps[entry]
+    before, after, share = branches.around(entry, walked)
 
+    def between(values: np.ndarray) -> np.ndarray:
+        return values[before] + share * (values[after] - values[before])
 
-def _sizes(
-    cutter: Cutter, cuts: Cuts, normals: np.ndarray, steps: np.ndarray, stretches: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return the area and the equivalent, least and greatest diameter, rid of the grid's ripple."""
-    spacing, flat = np.array(cutter.grid.spacing), cutter.lumen.ndim == 2
-    rows_per_voxel = np.linalg.norm(normals @ cutter.basis.T, axis=1) / steps
-    sizes = np.column_stack([cuts.areas.astype(np.float32), cuts.widths])
-    for voxels, tolerance in ((_NEAR, np.inf), (_FAR, _ALIKE * spacing.mean())):
-        diameters = sizes[:, 0].copy() if flat else np.sqrt(sizes[:, 0] * np.float32(4 / np.pi))
-        sizes = average_along(sizes, stretches, voxels * rows_per_voxel, diameters, tolerance)
-    area, widths = sizes[:, 0].astype(float), sizes[:, 1:]
-    if flat:
-        return np.full(len(area), np.nan), area, area, area
-    # The squared width of an oval is a constant and one sine over half a turn.
-    turns = np.linspace(0, 2 * np.pi, DIRECTIONS, endpoint=False, dtype=np.float32)
-    fit = (1 + 2 * np.cos(turns - turns[:, None])) / DIRECTIONS
-    ovals = np.sqrt(np.abs(np.square(widths) @ fit))
-    equivalent = 2 * np.sqrt(area / np.pi)
-    # Callipers rest on the crests of the ripple, which adds the same to every width. The area tells how much.
-    least, greatest = ovals.min(axis=1), ovals.max(axis=1)
-    ovals -= ((least + greatest) / 2 - np.hypot((greatest - least) / 2, equivalent))[:, None]
-    grain = _OVAL**2 * (np.square(spacing) * (1 - np.square(normals))).max(axis=1)
-    real = 1 - grain / np.maximum(np.square(widths - ovals).mean(axis=1), grain)
-    widths = ovals + real[:, None].astype(np.float32) * (widths - ovals)
-    return (
-        area,
-        equivalent,
-        np.minimum(widths.min(axis=1), equivalent),
-        np.maximum(widths.max(axis=1), equivalent),
+    rows, line, classes = topology.rows[lines.rows], lines.line[order], lines.track.classes[branches.firsts]
+    is_first = np.diff(line, prepend=-1) != 0
+    starts = (counts.cumsum() - counts)[is_first | lines.pairing.at_tip[lines.entries]]
+    is_border = np.zeros(len(entry), bool)
+    is_border[(counts.cumsum() - counts)[~is_first & (np.diff(classes, prepend=0) != 0)]] = True
+    # A branch's first and last rows may be on another line, which it joins there.
+    inner = np.where(before == branches.firsts[entry], after, before)
+    lumen = lumens.of_row[rows[inner]] if len(rows) and topology.rows.size < lumens.of_row.size else line[entry] + 1
+    nearest = np.divide(branches.along, steps[branches.line], out=np.zeros(len(rows)), where=branches.along > 0)
+    nearest = (counts.cumsum() - counts)[branches.line] + np.minimum(nearest.astype(int), counts[branches.line] - 1)
+    at_row, is_own = np.full(len(lumens.of_row), -1), lumens.of_row[rows] == lumen[nearest]
+    at_row[rows[is_own]] = nearest[is_own]
+    return Stations(
+        order[entry],
+        np.where(lines.entries[entry] % 2, branches.lengths[entry] - walked, walked),
+        line[entry],
+        lumen,
+        branches.places(entry, walked),
+        unit(branches.points[after] - branches.points[before]),
+        between(lines.track.radii),
+        whole.in_junction[rows[before]] | whole.in_junction[rows[after]],
+        between(whole.to_tip[rows]),
+        np.diff(starts, append=len(entry)),
+        is_border,
+        at_row,
     )
+
+
+class Survey:
+    """Cuts the sections at some stations, and moves the lines to the middle of what they show."""
+
+    def __init__(self, stations: Stations, lumens: Lumens, finest: float) -> None:
+        self.stations, self.lumens, self.finest = stations, lumens, finest
+        self.ndim, self.voxel = lumens.labels.ndim, float(np.mean(lumens.cutter.grid.spacing))
+        self.kin = lumens.kin.copy()
+        self.course = Courses(stations.places, stations.piece_sizes)
+        self._steer(stations.places, np.where(stations.in_junction, _DOUBTFUL, 1.0), stations.radii)
+        self.cuts, self._cut_at, self._cut_along = self._cut(slice(None)), self.course.points, self.normals
+
+    def _steer(self, targets: np.ndarray, weights: np.ndarray, radii: np.ndarray) -> None:
+        reaches = np.maximum(_REACH_RADII * radii, _REACH_VOXELS * self.voxel)
+        course = self.course = self.course.smoothed(targets, weights, reaches, self.finest / 4)
+        reach = np.maximum(radii / 2, self.finest)
+        chords = course.chords(course.line, course.along - reach, course.along + reach)
+        self.normals = unit(np.where(chords.any(axis=1)[:, None], chords, self.stations.directions))
+
+    def _cut(self, chosen: np.ndarray | slice) -> Cuts:
+        stations, (cutter, axis) = self.stations, self.lumens.among(self.course.points)
+        numbers = stations.lumen[chosen, None].repeat(3, axis=1)
+        places, normals = self.course.points[chosen], self.normals[chosen]
+        return cutter.cut(axis, places, normals, stations.radii[chosen], numbers, self.kin)
+
+    def cut_again(self, chosen: np.ndarray) -> None:
+        """Replace the flagged sections."""
+        if chosen.any():
+            for column, new in zip(self.cuts, self._cut(chosen), strict=True):
+                column[chosen] = new
+            self._cut_at = np.where(chosen[:, None], self.course.points, self._cut_at)
+            self._cut_along = np.where(chosen[:, None], self.normals, self._cut_along)
+
+    def keep_apart(self, one: int, other: int) -> None:
+        """Take the border between two lumens for a wall, and not for a mouth."""
+        for own, beside in ((one, other), (other, one)):
+            self.kin[own, :2][self.kin[own, :2] == beside] = 0
+        self.cut_again(np.isin(self.stations.lumen, (one, other)) & (self.cuts.seen < 1))
+
+    @property
+    def is_measured(self) -> np.ndarray:
+        """Flags the sections that show enough of one stretch of wall, and of no other."""
+        return (self.cuts.seen >= _LEAST_SEEN) & (self.cuts.marks != JUNCTION)
+
+    def centre(self) -> None:
+        """Move each line through the centroids of its own lumen, and straight past its aneurysms."""
+        stations = self.stations
+        for _ in range(_MOST_ROUNDS):
+            cuts, places = self.cuts, self.course.points
+            diameters, widest = equivalent_diameters(cuts.areas, self.ndim), cuts.widths.max(axis=1)
+            is_whole = self.is_measured & (cuts.marks != END)
+            reference, _ = self.references(diameters, is_whole, stations.to_tip < widest / 2)
+            bulges = (widest > _BULGE * reference + self.voxel) & (diameters > np.sqrt(_BULGE) * reference)
+            weights = np.where(stations.in_junction | (cuts.seen < 1), _MENDED, 1.0)
+            weights[~is_whole | bulges] = _DOUBTFUL
+            shifts = np.where((is_whole & ~bulges)[:, None], cuts.centroids - places, 0)
+            shifts -= dots(shifts, self.normals)[:, None] * self.normals
+            radii = np.where(is_whole & bulges, np.maximum(diameters / 2, stations.radii), stations.radii)
+            self._steer(places + shifts, weights, radii)
+            has_moved = distances(self.course.points, self._cut_at) > _SAME_PLACE * stations.radii + self.voxel / 2
+            self.cut_again((dots(self.normals, self._cut_along) < _SAME_WAY) | has_moved)
+            if not (bulges & has_moved).any():
+                break
+
+    def along(self) -> np.ndarray:
+        """Return each section's distance from the first of its line, gaps included."""
+        course, line = self.course, self.stations.line
+        steps, after = course.steps.copy(), course.firsts
+        steps[after] = distances(course.points[after], course.points[after - 1])
+        walked = steps.cumsum()
+        return walked - walked[np.searchsorted(line, line)]
+
+    def references(
+        self, diameters: np.ndarray, is_whole: np.ndarray, near_tip: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each section's reference diameter, and whether it is healthy."""
+        stations, lumens, steps = self.stations, self.lumens, self.course.steps
+        lengths = np.where(is_whole, np.maximum(steps, np.roll(steps, -1)), 0)
+        present = np.flatnonzero(stations.at_row[lumens.fork_rows] >= 0)
+        at, forks = stations.at_row[lumens.fork_rows[present]], np.zeros((len(steps), 3))
+        np.hypot.at(forks, (at, lumens.leans(present, self.normals[at])), lumens.fork_diameters[present])
+        weights = np.where(near_tip, _END_WEIGHT * lengths, lengths)
+        calibres = Calibres(self.along(), diameters, weights, forks, stations.is_border)
+        bounds = np.flatnonzero(np.diff(stations.line, prepend=-1, append=-1))
+        return find_references(calibres, bounds, self.voxel)
+
+    def sections(self, is_off: np.ndarray) -> Sections:
+        """Return the sizes. `is_off` flags the sections that lie inside another vessel."""
+        stations, course = self.stations, self.course
+        is_measured, mark = self.is_measured & ~is_off, self.cuts.marks.copy()
+        cuts = self.cuts._replace(areas=np.where(is_measured, self.cuts.areas, np.nan))
+        is_whole, near_tip = is_measured & (mark != END), stations.to_tip < cuts.widths.max(axis=1) / 2
+        mark[near_tip] = END
+        counts = is_measured & (mark != END)
+        mark[~is_measured | (counts & (stations.in_junction | (cuts.seen < 1)))] = JUNCTION
+        stretches = ((np.diff(course.line, prepend=0) != 0) | ~counts | np.roll(~counts, 1)).cumsum()
+        steps = np.maximum(course.steps, np.roll(course.steps, -1)).clip(self.finest / 2)
+        sizes = smooth_sizes(self.lumens.cutter, cuts, self.normals, steps, stretches)
+        references = self.references(sizes[1], is_whole, near_tip)
+        return Sections(stations, course, self.along(), self.normals, cuts, *sizes, mark, counts, *references)

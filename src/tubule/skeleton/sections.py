@@ -57,10 +57,12 @@ class Cutter:
         normals: np.ndarray,
         radii: np.ndarray,
         classes: np.ndarray,
+        kin: np.ndarray | None = None,
     ) -> Cuts:
         """Measure a section at each centre. `axis` has the places of the skeleton's rows.
 
         `normals` are unit vectors, `radii` rough sizes, and `classes` three for each that count as inside.
+        With `kin`, each class is one vessel, and is measured without the mouths of those that it opens into.
         """
         lumen, count = self.lumen, len(centres)
         cuts = Cuts(
@@ -68,6 +70,9 @@ class Cutter:
             np.empty((count, DIRECTIONS), np.float32),
             np.empty((count, 3)),
             np.zeros(count, np.uint8),
+            np.ones(count),
+            np.zeros(count, np.int64),
+            np.zeros(count),
         )
         cut_sections(
             Lumen(lumen.runs, lumen.values, lumen.rows, lumen.box, np.full((REMEMBERED, 3), -1)),
@@ -79,6 +84,7 @@ class Cutter:
             np.ascontiguousarray(normals),
             np.ascontiguousarray(radii, float),
             np.ascontiguousarray(classes),
+            np.zeros((0, 3), np.int64) if kin is None else kin,
             cuts,
         )
         return cuts

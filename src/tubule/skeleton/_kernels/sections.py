@@ -10,6 +10,7 @@ import numpy as np
 
 from tubule._kernels.jit import helper, kernel
 from tubule._kernels.runs import row_of
+from tubule.skeleton._kernels.mending import mend, neighbour_of, opens_into, vessel_at
 from tubule.skeleton._kernels.outlines import (
     Lumen,
     Plane,
@@ -71,12 +72,19 @@ class Axis(NamedTuple):
 
 
 class Cuts(NamedTuple):
-    """For each section: area (in 2D, width), calliper widths, centroid and mark."""
+    """For each section: area (in 2D, width), calliper widths, centroid and mark.
+
+    Among vessels, also the share of its outline that is true wall, the vessel that it touches most, or 0,
+    and the share that touches any.
+    """
 
     areas: np.ndarray
     widths: np.ndarray
     centroids: np.ndarray
     marks: np.ndarray
+    seen: np.ndarray
+    beside: np.ndarray
+    contact: np.ndarray
 
 
 @helper
@@ -124,15 +132,18 @@ def cut_sections(
     normals: np.ndarray,
     radii: np.ndarray,
     classes: np.ndarray,
+    kin: np.ndarray,
     cuts: Cuts,
 ) -> None:
     """Fill `cuts`. `shape` starts with 0 for a 2D map; `basis` has a voxel's three sides as its rows.
 
     A section is marked as a junction if another stretch of the axis runs through it, and as an end at a face
-    of the array. One whose outline is too long to follow is a junction without sizes.
+    of the array. One whose outline is too long to follow is a junction without sizes. If `kin` has rows, outlines
+    are mended across the mouths of other vessels; see `mending`.
     """
     outline, smoothed = np.zeros((2, 2 * _LONGEST)), np.zeros((2, _LONGEST))
     lows, highs = np.empty(DIRECTIONS, np.float32), np.empty(DIRECTIONS, np.float32)
+    is_open = np.empty(_LONGEST, np.bool_)
     flat, finest = shape[0] == 0, np.inf
     for side in range(flat, 3):
         finest = min(finest, math.sqrt(_dot(_row(basis, side), _row(basis, side))))
@@ -167,10 +178,18 @@ def cut_sections(
             for side in range(2):
                 outer_wall(lumen, plane, first_x, 0, 2 * side - 1, _LONGEST_PINHOLE, outline)
                 smoothed[0, side] = outline[0, 0]
+            if len(kin):
+                cuts.seen[at], cuts.beside[at] = _mirror_wall(lumen, plane, kin, smoothed)
+                cuts.contact[at] = 0.5 if cuts.beside[at] else 0.0
             x, count = (smoothed[0, 0] + smoothed[0, 1]) / 2, 2
             area = width = max(area, (smoothed[0, 1] - smoothed[0, 0]) * step)
         elif found:
             count = outer_wall(lumen, plane, first_x, first_y, 1, _LONGEST, outline)
+            if count and len(kin):
+                cuts.beside[at], cuts.contact[at] = neighbour_of(lumen, plane, outline, count)
+                if cuts.beside[at]:
+                    span = int(_RIPPLE * finest / step)
+                    count, cuts.seen[at] = mend(lumen, plane, kin, outline, count, span, is_open, smoothed)
             if not count:
                 cuts.marks[at] = JUNCTION
                 area = width = np.nan
@@ -184,22 +203,41 @@ def cut_sections(
                     area, scale = enclosed, math.sqrt(enclosed / abs(area_and_centre(smoothed, count)[0]))
                 else:
                     x, y, count = 0.0, 0.0, 0
+        elif len(kin) and vessel_at(lumen, plane, 0.0, 0.0):
+            cuts.seen[at] = 0
         if count:
             _callipers(smoothed, count, lows, highs)
             cuts.marks[at], other_x, other_y = _mark(
                 lumen, axis, shape, basis, plane, smoothed, count, lows, highs,
                 centre, normal, across, step, max(radii[at] / 2, finest),
             )  # fmt: skip
-            if scale and not math.isnan(other_x):  # Unlike a bubble, another vessel is no part of this one.
+            # Unlike a bubble or a mouth, another vessel is no part of this one.
+            if scale and cuts.seen[at] == 1 and not math.isnan(other_x):
                 hole = hole_around(lumen, plane, round(other_x), round(other_y), count, outline) * step**2
                 area -= min(hole + _rounded_off(basis, across, up, step, hole), _MOST_HOLE * area)
-            if excess(lumen, plane, x, y) <= 0:  # A crescent's centroid lies outside it.
+            # A crescent's centroid lies outside it.
+            if cuts.seen[at] == 1 and excess(lumen, plane, x, y) <= 0:
                 x, y = 0.0, 0.0
         cuts.areas[at] = area
         for way in range(DIRECTIONS):
             cuts.widths[at, way] = (highs[way] - lows[way]) * scale if scale else width
         for side in range(3):
             cuts.centroids[at, side] = centre[side] + step * (x * across[side] + y * up[side])
+
+
+@helper
+def _mirror_wall(lumen: Lumen, plane: Plane, kin: np.ndarray, walls: np.ndarray) -> tuple[float, int]:
+    """In 2D, put a wall that is a mouth as far from the centre as the other one.
+
+    Return the share of the two that is true wall, and a vessel that one touches, or 0.
+    """
+    left, right = vessel_at(lumen, plane, walls[0, 0], 0.0), vessel_at(lumen, plane, walls[0, 1], 0.0)
+    left_open, right_open = opens_into(kin, plane.classes[0], left), opens_into(kin, plane.classes[0], right)
+    if left_open == right_open:
+        return 0.0 if left_open else 1.0, max(left, right)
+    wall = walls[0, 1] if left_open else -walls[0, 0]
+    walls[0, 0], walls[0, 1] = -wall, wall
+    return 0.5 if wall > 0 else 0.0, max(left, right)
 
 
 @helper

@@ -1,0 +1,116 @@
+"""Look along the arms of a junction, and pair them.
+
+Arm `2 * b` is branch `b` seen from its start, and arm `2 * b + 1` the same from its end.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tubule._kernels.jit import helper, kernel
+
+_HORIZON = 14.0
+"""An arm's calibre is its median radius over this many of its greatest radii, so that no lesion decides it."""
+
+_CHORD_RADII, _CHORD_VOXELS = 3.0, 4.0
+"""The length over which an arm's direction is taken."""
+
+_STUB = 3.0
+"""An arm that ends within this many of its greatest radii is a stump or a sac."""
+
+
+class Arms(NamedTuple):
+    """For each arm: its radius, a place just clear of its junction, its direction there, and how far it was followed."""
+
+    calibres: np.ndarray
+    places: np.ndarray
+    directions: np.ndarray
+    extents: np.ndarray
+    is_stub: np.ndarray
+
+
+@helper
+def apart(places: np.ndarray, one: int, other: int) -> float:
+    """Return the distance between two rows."""
+    return math.sqrt(
+        (places[one, 0] - places[other, 0]) ** 2
+        + (places[one, 1] - places[other, 1]) ** 2
+        + (places[one, 2] - places[other, 2]) ** 2
+    )
+
+
+@helper
+def middle_of(values: np.ndarray) -> float:
+    """Return a value within 1% of the median of some positive values."""
+    low, high = np.inf, 0.0
+    for value in values:
+        low, high = min(low, value), max(high, value)
+    while high > 1.01 * low > 0:
+        guess, below = math.sqrt(low * high), 0
+        for value in values:
+            below += value < guess
+        low, high = (low, guess) if 2 * below > len(values) else (guess, high)
+    return (low + high) / 2
+
+
+@kernel
+def look_along(
+    places: np.ndarray,
+    radii: np.ndarray,
+    ends: np.ndarray,
+    at_tip: np.ndarray,
+    partners: np.ndarray,
+    voxel: float,
+    arms: Arms,
+) -> None:
+    """Fill `arms`. `ends` has the point at which each starts, and `partners` the arm that continues it, or -1."""
+    points, walked, sizes = np.empty(len(radii), np.int64), np.empty(len(radii)), np.empty(len(radii))
+    for first in range(len(ends)):
+        near = radii[ends[first]] + voxel
+        arm, count, clear, distance, widest, ended = first, 0, 0, 0.0, 0.0, False
+        while True:
+            at, stop, way = ends[arm], ends[arm ^ 1], -1 if arm & 1 else 1
+            for point in range(at, stop + way, way):
+                distance += apart(places, point, points[count - 1]) if count else 0.0
+                points[count], walked[count], sizes[count] = point, distance, radii[point]
+                count += 1
+                if distance < near:
+                    clear = count
+                    continue
+                widest = max(widest, radii[point])
+                if distance > near + _HORIZON * widest + _CHORD_VOXELS * voxel:
+                    break
+            else:
+                ended, arm = at_tip[arm ^ 1], partners[arm ^ 1]
+                if arm >= 0 and arm != first:
+                    continue
+            break
+        calibre = middle_of(sizes[min(clear, count - 1) : count])
+        span = max(_CHORD_RADII * calibre, _CHORD_VOXELS * voxel)
+        start = min(clear, count - 2)
+        while start and distance - walked[start] < span / 2:
+            start -= 1
+        stop = start + 1
+        while stop < count - 1 and walked[stop] - walked[start] < span:
+            stop += 1
+        length = apart(places, points[start], points[stop])
+        for axis in range(3):
+            arms.places[first, axis] = places[points[start], axis]
+            offset = places[points[stop], axis] - places[points[start], axis]
+            arms.directions[first, axis] = offset / length if length else 0.0
+        arms.calibres[first], arms.extents[first] = calibre, distance
+        arms.is_stub[first] = ended and distance < near + _STUB * max(widest, calibre)
+
+
+@kernel
+def match(pairs: np.ndarray, groups: np.ndarray, only_first: np.ndarray, partners: np.ndarray) -> None:
+    """Go through `pairs` in order, and make partners of those that are both still free.
+
+    A pair that is flagged `only_first` is passed over once another of its group has been matched.
+    """
+    served = np.zeros(groups.max() + 1 if len(groups) else 0, np.bool_)
+    for at in range(len(pairs)):
+        one, other = pairs[at, 0], pairs[at, 1]
+        if partners[one] < 0 and partners[other] < 0 and not (only_first[at] and served[groups[at]]):
+            partners[one], partners[other], served[groups[at]] = other, one, True

@@ -1,0 +1,54 @@
+"""The steps from a skeleton to its vessels, sections and lesions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tubule.foreground import Foreground
+from tubule.measuring.dissections import Dissection, find_dissections
+from tubule.measuring.lesions import Lesion, LesionFinder
+from tubule.measuring.lumens import Lumens
+from tubule.measuring.profiles import Sections, Survey, lay_out, section_step
+from tubule.measuring.spans import Spans, find_spans
+from tubule.measuring.vessels import Lines, follow
+from tubule.skeleton import Skeleton
+
+
+class Examination(NamedTuple):
+    """All that the tables are made of. `classes` has each vessel's."""
+
+    lines: Lines
+    lumens: Lumens
+    classes: np.ndarray
+    spans: Spans
+    sections: Sections
+    dissections: list[Dissection]
+    lesions: list[Lesion]
+
+
+def examine(labels: Foreground, skeleton: Skeleton, *, is_path: bool) -> Examination:
+    """Follow, cut and judge the vessels of a skeleton, which may be a path or a pruned form of that of `labels`."""
+    topology, whole = skeleton.topology, skeleton._origin[0]
+    lines = follow(topology)
+    # What has been cut from the skeleton is still no part of the vessels that remain.
+    is_whole = len(whole.voxels) == len(skeleton.voxels)
+    lumens = Lumens.of(labels, skeleton, lines) if is_whole else Lumens.of(labels, whole, follow(whole.topology))
+    classes = np.zeros(lines.vessel.max(initial=-1) + 1, np.int64)
+    classes[lines.vessel] = [branch.label for branch in topology.branches]
+
+    stations = lay_out(topology, lines, lumens)
+    survey = Survey(stations, lumens, section_step(topology))
+    dissections = find_dissections(survey, classes[lines.vessel[stations.branch]], skeleton.names)
+    is_dissected = np.zeros(len(stations.line), bool)
+    for dissection in dissections:
+        is_dissected[dissection.sections] = True
+        is_dissected[dissection.false_sections.min() : dissection.false_sections.max() + 1] = True
+        survey.keep_apart(*stations.lumen[[dissection.sections[0], dissection.false_sections[0]]])
+    survey.centre()
+    spans = find_spans(lines, survey, lumens, classes, is_path)
+    sections = survey.sections(spans.is_off)
+
+    domes, joints = lumens.domes[stations.at_row[lumens.domes[:, 1]] >= 0].T
+    finder = LesionFinder(sections, spans, lumens, is_dissected)
+    lesions = finder.find(topology.centreline.places[domes], whole.radii[domes], stations.at_row[joints])
+    return Examination(lines, lumens, classes, spans, sections, dissections, lesions)
