@@ -78,7 +78,7 @@ class _TableMaker:
         self.courses = Courses(topology.places[rows], np.array([len(branch.rows) for branch in branches], int))
         self.arm_places = self.courses.points[np.column_stack([self.courses.firsts, self.courses.lasts]).ravel()]
         self.outsets: Outsets = outsets(topology, self.courses, sections)
-        self.is_guessed = np.array([branch.root_is_guessed for branch in branches], bool)
+        self.is_guessed = np.array([getattr(branch, "root_is_guessed", False) for branch in branches], bool)
         self.vessel = found.spans.of_section
         self.vessel_distance = np.where(found.spans.is_off, np.nan, sections.along - found.spans.along[self.vessel, 0])
         self.curvature = sections.course.curvatures(np.maximum(sections.stations.radii, 2 * topology.voxel_size))
