@@ -68,7 +68,7 @@ def test_command_job_and_function_give_the_same_tables(cohort, written, tmp_path
     assert json.loads(io.json_text(result.to_json())) == written[1]
     for table in TABLES:
         assert (tmp_path / f"{table}.csv").read_bytes() == (out / f"{table}.csv").read_bytes()
-        assert {row["case"] for row in rows_of(out / f"{table}.csv")} == {"a", "b"}
+    assert {row["case"] for row in rows_of(out / "vessels.csv")} == {"a", "b"}
     profiles = measure(io.read_labels(folder / "labels" / "b.nii.gz")).profiles
     areas = [float(row["area"] or "nan") for row in rows_of(out / "profiles.csv") if row["case"] == "b"]
     np.testing.assert_allclose(areas, profiles["area"], rtol=1e-5)

@@ -76,7 +76,7 @@ def measure_files(
     source : path
         A label map or a folder of them. With `structures`, a folder is one map with a mask for each structure.
     out : path
-        The folder for `classes.csv`, `generations.csv`, `branches.csv`, `profiles.csv` and `report.html`.
+        The folder for `report.html` and a CSV file for each table of `tubule.measure`. They appear all or none.
     image : path, optional
         The scan, or a folder of scans named like the label maps, from which the report straightens vessels.
     pictures : int
@@ -89,7 +89,7 @@ def measure_files(
         raise InputError(f"{out} is a file, but the tables and the report need a folder.")
     maps = io.label_maps(source, structures=structures)
     images = _images(maps, Path(image)) if image else {}
-    reading = (reading or io.Reading()).near(source)
+    reading = (reading or io.Reading()).for_cohort(source, maps)
     workers = Workers(threads, scheduler, memory, progress)
     cases = {
         name: _Measurable(name, path, images.get(name, ()), number < pictures)
@@ -98,17 +98,18 @@ def measure_files(
     files, report = {table: out / f"{table}.csv" for table in TABLES}, out / "report.html"
     inputs = [source, reading.names_file, *maps.values()]
     io.refuse_overwrite([*files.values(), report], [path for paths in images.values() for path in paths])
-    with io.claiming([*files.values(), report], job="measure", inputs=inputs, overwrite=overwrite):
+    with io.claiming([*files.values(), report], job="measure", inputs=inputs, overwrite=overwrite) as claim:
         work = partial(_do_case, reading, options, workers.threads_within(cases))
         done, errors = workers.map("Measuring", work, cases)
         if not done:
             raise InputError("\n".join(errors.values()))
         tables = Measurements.of_cohort({name: measured for name, (measured, _) in done.items()})
-        for table, path in files.items():
-            write_columns(path, getattr(tables, table))
         drawn = [section for _, section in done.values() if section]
         summary = cohort_section(tables, len(done), len(drawn), errors)
-        write_report(report, f"Measurements of {source.resolve().name}", [summary, *drawn])
+        with claim.writing():
+            for table, path in files.items():
+                write_columns(path, getattr(tables, table))
+            write_report(report, f"Measurements of {source.resolve().name}", [summary, *drawn])
     return MeasuredCohort(tables, list(done), errors, report)
 
 

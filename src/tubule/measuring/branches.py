@@ -23,7 +23,9 @@ class Outsets(NamedTuple):
     diameters: np.ndarray
 
 
-def summaries(sections: Sections, curvature: np.ndarray, narrowing: np.ndarray, count: int) -> dict[str, np.ndarray]:
+def summaries(
+    sections: Sections, curvature: np.ndarray, narrowing: np.ndarray, count: int
+) -> dict[str, np.ndarray]:
     """Sum up the sections that count. `narrowing` is each one's stenosis in percent, or NaN."""
     at = np.flatnonzero(sections.counts)
     branch, distance = sections.stations.branch[at], sections.stations.distance[at]
@@ -94,9 +96,15 @@ def row_owners(skeleton: Skeleton) -> np.ndarray:
 
 def voxels_of_rows(lumens: Lumens, skeleton: Skeleton) -> np.ndarray:
     """Return how many voxels belong to each row of a skeleton, which may be a pruned form of that of `lumens`."""
-    rows, labels, whole_rows = np.flatnonzero(row_owners(skeleton) >= 0), lumens.labels, skeleton.topology.rows
+    rows, labels, whole_rows = (
+        np.flatnonzero(row_owners(skeleton) >= 0),
+        lumens.labels,
+        skeleton.topology.rows,
+    )
     if len(whole_rows) == len(lumens.radii) and lumens.is_by_class:
         counts = np.bincount(lumens.row_of_voxel + 1, minlength=len(whole_rows) + 1)[1:]
         if counts[rows].sum() == counts.sum():
             return counts
-    return np.bincount(claim(labels, skeleton, rows, lumens.radii[whole_rows[rows]]) + 1, minlength=len(whole_rows) + 1)[1:]
+    return np.bincount(
+        claim(labels, skeleton, rows, lumens.radii[whole_rows[rows]]) + 1, minlength=len(whole_rows) + 1
+    )[1:]

@@ -29,7 +29,9 @@ def joined(reasons: Mapping[str, np.ndarray]) -> np.ndarray:
     """
     codes = np.sum([flags.astype(int) << bit for bit, flags in enumerate(reasons.values())], axis=0)
     present, of_row = np.unique(codes, return_inverse=True)
-    texts = ["; ".join(text for bit, text in enumerate(reasons) if code >> bit & 1) for code in present.tolist()]
+    texts = [
+        "; ".join(text for bit, text in enumerate(reasons) if code >> bit & 1) for code in present.tolist()
+    ]
     return np.array(texts, object)[of_row]
 
 

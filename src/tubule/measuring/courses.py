@@ -33,7 +33,11 @@ class Courses:
         before = np.maximum(np.minimum(np.searchsorted(self._walked, walked), lasts) - 1, firsts)
         after = np.minimum(before + 1, lasts)
         step = self.steps[after]
-        return before, after, np.divide(walked - self._walked[before], step, out=np.zeros(len(step)), where=step > 0)
+        return (
+            before,
+            after,
+            np.divide(walked - self._walked[before], step, out=np.zeros(len(step)), where=step > 0),
+        )
 
     def places(self, line: np.ndarray, distance: np.ndarray) -> np.ndarray:
         """Return where the spots lie. One beyond its line lies at that end."""
@@ -59,7 +63,9 @@ class Courses:
         product = distances(a, b) * distances(b, c) * distances(a, c)
         return np.divide(2 * twice_area, product, out=np.full(len(product), np.nan), where=product > 0)
 
-    def smoothed(self, targets: np.ndarray, weights: np.ndarray, reaches: np.ndarray, least_step: float) -> "Courses":
+    def smoothed(
+        self, targets: np.ndarray, weights: np.ndarray, reaches: np.ndarray, least_step: float
+    ) -> "Courses":
         """Fit a smoothing spline to new places of the points. At full weight, it forgets what is under `reaches`."""
         if not len(targets):
             return self

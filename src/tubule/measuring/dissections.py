@@ -43,11 +43,18 @@ def find_dissections(survey: Survey, classes: np.ndarray, names: Mapping[int, st
         return []
     roles = {value: found[1].lower() for value, name in names.items() if (found := _NAMED.search(name))}
     is_true, is_false = (
-        np.isin(classes, [value for value, role in roles.items() if role == word]) for word in ("true", "false")
+        np.isin(classes, [value for value, role in roles.items() if role == word])
+        for word in ("true", "false")
     )
-    named = {(one, other) for one in set(stations.lumen[is_true].tolist()) for other in set(stations.lumen[is_false].tolist())}
+    named = {
+        (one, other)
+        for one in set(stations.lumen[is_true].tolist())
+        for other in set(stations.lumen[is_false].tolist())
+    }
     touches = cuts.contact > _FLAP
-    pairs, of_section = np.unique(np.column_stack([stations.lumen, cuts.beside])[touches], axis=0, return_inverse=True)
+    pairs, of_section = np.unique(
+        np.column_stack([stations.lumen, cuts.beside])[touches], axis=0, return_inverse=True
+    )
     lengths = np.bincount(of_section.ravel(), survey.course.steps[touches] / (2 * stations.radii[touches]))
     sizes = np.bincount(stations.lumen, minlength=len(survey.kin))
     shaped = {
@@ -60,7 +67,9 @@ def find_dissections(survey: Survey, classes: np.ndarray, names: Mapping[int, st
         is_named = (one, other) in named
         own, beside = stations.lumen == one, stations.lumen == other
         own, beside = (own & is_true, beside & is_false) if is_named else (own, beside)
-        if one != other and (levels := _levels(survey, np.flatnonzero(own), np.flatnonzero(beside), is_named)):
+        if one != other and (
+            levels := _levels(survey, np.flatnonzero(own), np.flatnonzero(beside), is_named)
+        ):
             found.append(levels)
     return found
 
@@ -69,9 +78,14 @@ def _levels(survey: Survey, own: np.ndarray, others: np.ndarray, is_named: bool)
     """Cut two lumens in the same planes, at right angles to the axis of the whole."""
     lumens, stations, places = survey.lumens, survey.stations, survey.course.points
     nearest = np.array([others[distances(places[others], place).argmin()] for place in places[own]])
-    offsets, widths = places[nearest] - places[own], np.fmax(survey.cuts.widths.max(axis=1), 3 * stations.radii)
+    offsets, widths = (
+        places[nearest] - places[own],
+        np.fmax(survey.cuts.widths.max(axis=1), 3 * stations.radii),
+    )
     reach = np.fmax(widths[own], widths[nearest])
-    is_beside = (distances(offsets, np.zeros(3)) < reach) & (abs(dots(offsets, survey.normals[nearest])) < reach / 4)
+    is_beside = (distances(offsets, np.zeros(3)) < reach) & (
+        abs(dots(offsets, survey.normals[nearest])) < reach / 4
+    )
     own, nearest, reach = own[is_beside], nearest[is_beside], reach[is_beside]
     if len(own) < 3:
         return None
@@ -91,7 +105,11 @@ def _levels(survey: Survey, own: np.ndarray, others: np.ndarray, is_named: bool)
     false_area = np.where(are_joined, whole.areas - true_area, false_area)
     least, greatest = whole.widths.min(axis=1), whole.widths.max(axis=1)
     if not is_named:
-        is_round = are_joined & (whole.areas > _ONE_WALL * np.pi / 4 * least * greatest) & (greatest < _FLATTEST * least)
+        is_round = (
+            are_joined
+            & (whole.areas > _ONE_WALL * np.pi / 4 * least * greatest)
+            & (greatest < _FLATTEST * least)
+        )
         diameters = equivalent_diameters(whole.areas, 3)
         if (axis.steps / diameters)[is_round].sum() < _SHORTEST:
             return None

@@ -32,7 +32,9 @@ def examine(labels: Foreground, skeleton: Skeleton, *, is_path: bool) -> Examina
     lines = follow(topology)
     # What has been cut from the skeleton is still no part of the vessels that remain.
     is_whole = len(whole.voxels) == len(skeleton.voxels)
-    lumens = Lumens.of(labels, skeleton, lines) if is_whole else Lumens.of(labels, whole, follow(whole.topology))
+    lumens = (
+        Lumens.of(labels, skeleton, lines) if is_whole else Lumens.of(labels, whole, follow(whole.topology))
+    )
     classes = np.zeros(lines.vessel.max(initial=-1) + 1, np.int64)
     classes[lines.vessel] = [branch.label for branch in topology.branches]
 

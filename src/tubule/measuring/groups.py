@@ -27,7 +27,9 @@ def taken(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.append(values, np.nan)[rows]
 
 
-def extremes(groups: np.ndarray, diameters: np.ndarray, distances: np.ndarray, count: int) -> dict[str, np.ndarray]:
+def extremes(
+    groups: np.ndarray, diameters: np.ndarray, distances: np.ndarray, count: int
+) -> dict[str, np.ndarray]:
     """Return the columns of each group's narrowest and widest place."""
     narrowest, widest = least_rows(groups, diameters, count), least_rows(groups, -diameters, count)
     return {

@@ -109,7 +109,9 @@ class LesionFinder:
         """Return the sections of the line in the neighbourhood before and after a stretch."""
         low, high = self.bounds[self.line[first] : self.line[first] + 2]
         reach = _NEIGHBOURHOOD * reference
-        start, stop = low + np.searchsorted(self.along[low:high], (self.along[first] - reach, self.along[last] + reach))
+        start, stop = low + np.searchsorted(
+            self.along[low:high], (self.along[first] - reach, self.along[last] + reach)
+        )
         return slice(start, first), slice(last + 1, stop)
 
     def _healthy_shape(self, sides: tuple[slice, slice]) -> tuple[float, float]:
@@ -117,7 +119,11 @@ class LesionFinder:
         sections, at = self.sections, np.r_[sides]
         at = at[sections.is_healthy[at]]
         total = sections.equivalent_diameter[at].sum()
-        return (sections.min_diameter[at].sum() / total, sections.max_diameter[at].sum() / total) if total else (1, 1)
+        return (
+            (sections.min_diameter[at].sum() / total, sections.max_diameter[at].sum() / total)
+            if total
+            else (1, 1)
+        )
 
     def _support(self, first: int, worst: int, last: int) -> list[str] | None:
         """Return the caveats that a lesion's two sides give it, or None if it is no lesion.
@@ -131,7 +137,9 @@ class LesionFinder:
             outermost = self.bounds[self.line[worst] + end] - end
             vessel = self.spans.of_section[outermost]
             is_near = abs(self.along[outermost] - self.along[(first, last)[end]]) < _NEIGHBOURHOOD * reference
-            at_edge = (is_near and self.spans.at_edge[vessel, end]) or (sections.cuts.marks[side] == END).any()
+            at_edge = (is_near and self.spans.at_edge[vessel, end]) or (
+                sections.cuts.marks[side] == END
+            ).any()
             if not ((self.ratios[flank] - 1) / departure < 0.5).any():
                 is_gap = outermost != (course.firsts, course.lasts)[end][piece]
                 at_mouth = not is_gap and sections.stations.to_tip[outermost] > self.lengths[outermost]
@@ -142,12 +150,28 @@ class LesionFinder:
             found.append(caveats.AT_EDGE if at_edge else caveats.ONE_SIDED)
         return [caveats.NO_REFERENCE] if found == [caveats.ONE_SIDED] * 2 else list(dict.fromkeys(found))
 
-    def _lesion(self, kind: str, first: int, worst: int, last: int, diameter: float, reference: float) -> Lesion:
+    def _lesion(
+        self, kind: str, first: int, worst: int, last: int, diameter: float, reference: float
+    ) -> Lesion:
         start, stop = self.along[first] - self.lengths[first] / 2, self.along[last] + self.lengths[last] / 2
-        lesion = Lesion(kind, worst, slice(first, last + 1), self.sections.places[worst], start, self.along[worst], stop, diameter, reference)
-        near = slice(max(worst - 2, self.bounds[self.line[worst]]), min(worst + 3, self.bounds[self.line[worst] + 1]))
+        lesion = Lesion(
+            kind,
+            worst,
+            slice(first, last + 1),
+            self.sections.places[worst],
+            start,
+            self.along[worst],
+            stop,
+            diameter,
+            reference,
+        )
+        near = slice(
+            max(worst - 2, self.bounds[self.line[worst]]), min(worst + 3, self.bounds[self.line[worst] + 1])
+        )
         if not self.is_whole[near].all():
-            lesion.caveats.append(caveats.AT_EDGE if (self.sections.cuts.marks[near] == END).any() else caveats.HIDDEN)
+            lesion.caveats.append(
+                caveats.AT_EDGE if (self.sections.cuts.marks[near] == END).any() else caveats.HIDDEN
+            )
         return lesion
 
     def _stenoses(self) -> Iterator[Lesion]:
@@ -162,7 +186,9 @@ class LesionFinder:
             diameter, reference = sections.equivalent_diameter[worst], sections.reference[worst]
             lesion = self._lesion("stenosis", first, worst, last, diameter, reference)
             least = first + int(np.where(sections.counts[run], sections.min_diameter[run], np.inf).argmin())
-            healthy_width = sections.reference[least] * self._healthy_shape(self._sides(first, last, reference))[0]
+            healthy_width = (
+                sections.reference[least] * self._healthy_shape(self._sides(first, last, reference))[0]
+            )
             lesion.area, lesion.min_diameter = sections.area[worst], sections.min_diameter[least]
             lesion.width_percent = 100 * (1 - lesion.min_diameter / healthy_width)
             lesion.area_percent = 100 * (1 - lesion.area / (np.pi / 4 * reference**2))
@@ -180,7 +206,10 @@ class LesionFinder:
             worst = first + int(np.where(peaks[run], widths[run], 0).argmax())
             sides = self._sides(first, last, sections.reference[worst])
             reference = sections.reference[worst] * self._healthy_shape(sides)[1]
-            if widths[worst] < (1 + LEAST_ANEURYSM) * reference or (doubts := self._support(first, worst, last)) is None:
+            if (
+                widths[worst] < (1 + LEAST_ANEURYSM) * reference
+                or (doubts := self._support(first, worst, last)) is None
+            ):
                 continue
             lesion = self._lesion("aneurysm", first, worst, last, widths[worst], reference)
             lesion.caveats = list(dict.fromkeys(self._resolution(lesion) + doubts + lesion.caveats))
@@ -196,17 +225,23 @@ class LesionFinder:
                 known = first + np.flatnonzero(self.is_whole[run])
                 sizes = sections.area if self.lumens.labels.ndim == 3 else sections.equivalent_diameter
                 lesion.shape = "fusiform"
-                lesion.volume = np.interp(self.along[run], self.along[known], sizes[known]) @ self.lengths[run]
+                lesion.volume = (
+                    np.interp(self.along[run], self.along[known], sizes[known]) @ self.lengths[run]
+                )
             yield lesion
 
     def _resolution(self, aneurysm: Lesion) -> list[str]:
-        size = np.fmin(aneurysm.diameter / caveats.LEAST_REFERENCE, aneurysm.reference_diameter / caveats.LEAST_LUMEN / 2)
+        size = np.fmin(
+            aneurysm.diameter / caveats.LEAST_REFERENCE, aneurysm.reference_diameter / caveats.LEAST_LUMEN / 2
+        )
         return [caveats.UNRESOLVED] if size < self.grain[aneurysm.section] else []
 
     def _describe_sac(self, lesion: Lesion, heading: np.ndarray, top: float) -> None:
         section = lesion.section
         wall = np.fmin(lesion.reference_diameter / 2, top / 2)
-        sac = measure_sac(self.lumens, self.sections.stations.lumen[section], lesion.place, heading, wall, top)
+        sac = measure_sac(
+            self.lumens, self.sections.stations.lumen[section], lesion.place, heading, wall, top
+        )
         lesion.shape, lesion.neck, lesion.sac_diameter, lesion.volume = "saccular", *sac[:3]
         lesion.caveats = [text for text in lesion.caveats if text != caveats.NO_NECK]
         if not sac.has_neck and lesion.diameter < 2 * lesion.reference_diameter:
@@ -221,15 +256,31 @@ class LesionFinder:
         at = self.along[foot]
         holders = (one for one in aneurysms if self.line[one.section] == self.line[foot])
         lesion = next((one for one in holders if one.start - radius < at < one.stop + radius), None)
-        if lesion and lesion.shape == "fusiform" and height + radius < lesion.diameter - lesion.reference_diameter:
+        if (
+            lesion
+            and lesion.shape == "fusiform"
+            and height + radius < lesion.diameter - lesion.reference_diameter
+        ):
             return
         reference = lesion.reference_diameter if lesion else sections.reference[foot]
         across = height + radius + np.fmin(reference / 2, height)
         if lesion is None:
             if across < (1 + LEAST_ANEURYSM) * reference:
                 return
-            lesion = Lesion("aneurysm", foot, slice(foot, foot + 1), sections.places[foot], at - radius, at, at + radius, across, reference)
-            lesion.caveats = self._resolution(lesion) + ([caveats.NO_REFERENCE] if np.isnan(reference) else [])
+            lesion = Lesion(
+                "aneurysm",
+                foot,
+                slice(foot, foot + 1),
+                sections.places[foot],
+                at - radius,
+                at,
+                at + radius,
+                across,
+                reference,
+            )
+            lesion.caveats = self._resolution(lesion) + (
+                [caveats.NO_REFERENCE] if np.isnan(reference) else []
+            )
             aneurysms.append(lesion)
         # An inscribed ball falls short of the wall, so it outdoes the sections only where they miss the dome.
         lesion.diameter = max(lesion.diameter, across - self.grain[foot] / 2)
@@ -253,7 +304,17 @@ class LesionFinder:
             first, last = self.along[after - 1] + span * gap[[0, -1]] + (-step / 2, step / 2)
             middle, reference = gap[[0, -1]].mean(), sections.reference[after - 1 : after + 1].mean()
             place = start + middle * (stop - start)
-            lesion = Lesion("occlusion", after, slice(after, after), place, first, (first + last) / 2, last, 0.0, reference)
+            lesion = Lesion(
+                "occlusion",
+                after,
+                slice(after, after),
+                place,
+                first,
+                (first + last) / 2,
+                last,
+                0.0,
+                reference,
+            )
             lesion.area = 0.0 if self.lumens.labels.ndim == 3 else np.nan
             if np.isnan(reference):
                 lesion.caveats.append(caveats.NO_REFERENCE)

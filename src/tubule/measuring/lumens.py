@@ -64,9 +64,16 @@ class Lumens:
         is_joint = np.zeros(len(lines.rows), bool)
         is_joint[np.column_stack([track.firsts, track.lasts])[lines.joints >= 0]] = True
         order = np.argsort(~is_joint, kind="stable")
-        owners, of_row, radii = np.zeros(len(skeleton.voxels) + 1, np.int32), *np.zeros((2, len(skeleton.voxels)))
+        owners, of_row, radii = (
+            np.zeros(len(skeleton.voxels) + 1, np.int32),
+            *np.zeros((2, len(skeleton.voxels))),
+        )
         rows = lines.rows[order]
-        owners[rows], of_row[rows], radii[rows] = lines.owners[order] + 1, track.line[order] + 1, lines.radii[order]
+        owners[rows], of_row[rows], radii[rows] = (
+            lines.owners[order] + 1,
+            track.line[order] + 1,
+            lines.radii[order],
+        )
         seeds = np.flatnonzero(owners)
         owners[-1] = count + 1
 
@@ -119,4 +126,6 @@ class Lumens:
 def claim(labels: Foreground, skeleton: Skeleton, rows: np.ndarray, radii: np.ndarray) -> np.ndarray:
     """Return for each voxel which of these rows of a skeleton it belongs to, or -1."""
     spacing, seeds = on_three_axes(skeleton.grid.spacing), labels.locate(skeleton.voxels[rows])
-    return np.append(rows, -1)[share_out(labels.voxels, labels.labels, *labels.neighbours, spacing, seeds, radii)]
+    return np.append(rows, -1)[
+        share_out(labels.voxels, labels.labels, *labels.neighbours, spacing, seeds, radii)
+    ]

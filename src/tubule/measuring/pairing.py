@@ -47,19 +47,26 @@ def pair_arms(topology: Topology) -> Pairing:
     classes = np.array([branch.label for branch in branches], np.int64).repeat(2)
     nodes, count = np.unique(topology.clusters[rows[ends]], return_inverse=True)[1], len(ends)
     at_tip, pairs = np.bincount(nodes)[nodes] == 1, _pairs_within(nodes)
-    arms = Arms(np.empty(count), np.empty((count, 3)), np.empty((count, 3)), np.empty(count), np.empty(count, bool))
+    arms = Arms(
+        np.empty(count), np.empty((count, 3)), np.empty((count, 3)), np.empty(count), np.empty(count, bool)
+    )
     places, radii, partners = topology.places[rows], topology.radii[rows].astype(float), np.full(count, -1)
     for round_ in range(_ROUNDS + 1):
         look_along(places, radii, ends, at_tip, partners, voxel, arms)
         if round_ == _ROUNDS:
             break
-        before, partners = partners, _best_partners(pairs, nodes, classes, arms, topology.centreline.cutter.lumen.ndim)
+        before, partners = (
+            partners,
+            _best_partners(pairs, nodes, classes, arms, topology.centreline.cutter.lumen.ndim),
+        )
         if (before == partners).all():
             break
     tips = np.flatnonzero(at_tip & (arms.extents > _SHORTEST_PIECE * arms.calibres))
     tips = tips[np.argsort(places[ends[tips], 0], kind="stable")]
     pieces = topology.components[rows[ends[tips]]]
-    opposites = best_opposites(places[ends[tips]], Arms._make(column[tips] for column in arms), classes[tips], pieces)
+    opposites = best_opposites(
+        places[ends[tips]], Arms._make(column[tips] for column in arms), classes[tips], pieces
+    )
     mutual = (opposites >= 0) & (opposites[opposites] == np.arange(len(tips)))
     partners[tips[mutual]] = tips[opposites[mutual]]
     return Pairing(nodes, partners, at_tip, arms)
@@ -75,7 +82,9 @@ def _pairs_within(groups: np.ndarray) -> np.ndarray:
     return np.concatenate(pairs)
 
 
-def _best_partners(pairs: np.ndarray, nodes: np.ndarray, classes: np.ndarray, arms: Arms, ndim: int) -> np.ndarray:
+def _best_partners(
+    pairs: np.ndarray, nodes: np.ndarray, classes: np.ndarray, arms: Arms, ndim: int
+) -> np.ndarray:
     one, other = pairs.T
     arriving, leaving = -arms.directions[one], arms.directions[other]
     link = unit(arms.places[other] - arms.places[one])
@@ -84,7 +93,11 @@ def _best_partners(pairs: np.ndarray, nodes: np.ndarray, classes: np.ndarray, ar
     bends = angles(arriving, leaving)
     turns = np.where(is_apart, (bends + angles(arriving, link) + angles(link, leaving)) / 2, bends)
     same_way, same_class = one % 2 == other % 2, classes[one] == classes[other]
-    costs = turns - _THICKNESS * np.log(arms.calibres[pairs]).sum(axis=1) + _STUB * arms.is_stub[pairs].sum(axis=1)
+    costs = (
+        turns
+        - _THICKNESS * np.log(arms.calibres[pairs]).sum(axis=1)
+        + _STUB * arms.is_stub[pairs].sum(axis=1)
+    )
     costs += np.where(same_way, _SAME_WAY, 0) + np.where(same_class, 0, _OTHER_CLASS)
 
     # Two daughters of a thicker parent are two vessels, even if they leave it in a straight line.

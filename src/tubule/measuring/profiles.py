@@ -19,10 +19,10 @@ MARKS = {CLEAR: "", END: "end", JUNCTION: "junction"}
 _MOST_PER_SLICE = 20
 """Sections to the thickest side of a voxel. More would only repeat each other."""
 
-_REACH_RADII, _REACH_VOXELS = 0.35, 1.0
+_REACH_RADII, _REACH_VOXELS = 0.6, 1.5
 """A line forgets what is shorter than this, where its sections show its axis."""
 
-_MENDED, _DOUBTFUL = 0.03, 0.002
+_MENDED, _DOUBTFUL = 0.15, 0.01
 """Weights on a line's course: of a mended section's centroid, and of a place where no section shows the axis."""
 
 _LEAST_SEEN = 0.4
@@ -110,9 +110,17 @@ def lay_out(topology: Topology, lines: Lines, lumens: Lumens) -> Stations:
     is_border[(counts.cumsum() - counts)[~is_first & (np.diff(classes, prepend=0) != 0)]] = True
     # A branch's first and last rows may be on another line, which it joins there.
     inner = np.where(before == branches.firsts[entry], after, before)
-    lumen = lumens.of_row[rows[inner]] if len(rows) and topology.rows.size < lumens.of_row.size else line[entry] + 1
-    nearest = np.divide(branches.along, steps[branches.line], out=np.zeros(len(rows)), where=branches.along > 0)
-    nearest = (counts.cumsum() - counts)[branches.line] + np.minimum(nearest.astype(int), counts[branches.line] - 1)
+    lumen = (
+        lumens.of_row[rows[inner]]
+        if len(rows) and topology.rows.size < lumens.of_row.size
+        else line[entry] + 1
+    )
+    nearest = np.divide(
+        branches.along, steps[branches.line], out=np.zeros(len(rows)), where=branches.along > 0
+    )
+    nearest = (counts.cumsum() - counts)[branches.line] + np.minimum(
+        nearest.astype(int), counts[branches.line] - 1
+    )
     at_row, is_own = np.full(len(lumens.of_row), -1), lumens.of_row[rows] == lumen[nearest]
     at_row[rows[is_own]] = nearest[is_own]
     return Stations(
@@ -189,7 +197,9 @@ class Survey:
             shifts -= dots(shifts, self.normals)[:, None] * self.normals
             radii = np.where(is_whole & bulges, np.maximum(diameters / 2, stations.radii), stations.radii)
             self._steer(places + shifts, weights, radii)
-            has_moved = distances(self.course.points, self._cut_at) > _SAME_PLACE * stations.radii + self.voxel / 2
+            has_moved = (
+                distances(self.course.points, self._cut_at) > _SAME_PLACE * stations.radii + self.voxel / 2
+            )
             self.cut_again((dots(self.normals, self._cut_along) < _SAME_WAY) | has_moved)
             if not (bulges & has_moved).any():
                 break

@@ -19,7 +19,9 @@ class Sac(NamedTuple):
     has_neck: bool
 
 
-def measure_sac(lumens: Lumens, number: int, base: np.ndarray, heading: np.ndarray, wall: float, top: float) -> Sac:
+def measure_sac(
+    lumens: Lumens, number: int, base: np.ndarray, heading: np.ndarray, wall: float, top: float
+) -> Sac:
     """Measure the part of a lumen that lies between two distances from `base`, a place on its axis."""
     spacing = lumens.cutter.grid.spacing
     step = min(spacing) / 2

@@ -76,7 +76,9 @@ def find_spans(lines: Lines, survey: Survey, lumens: Lumens, classes: np.ndarray
     of_section, is_off = vessel.copy(), in_sac.copy()
     for end, way in enumerate(ways):
         beyond = ~in_sac & (way * (along - limits[vessel, end]) > 0)
-        of_section[beyond & goes_on[vessel, end]] = vessel[neighbours[vessel, end]][beyond & goes_on[vessel, end]]
+        of_section[beyond & goes_on[vessel, end]] = vessel[neighbours[vessel, end]][
+            beyond & goes_on[vessel, end]
+        ]
         is_off |= beyond & ~goes_on[vessel, end] & (lines.joints[line, end] >= 0)
     indices = lumens.cutter.to_indices(walls)
     at_edge = ((indices < 0.5) | (indices > np.array(lumens.labels.shape) - 1.5)).any(axis=1).reshape(-1, 2)
@@ -96,7 +98,12 @@ def _is_inside(lumens: Lumens, places: np.ndarray, numbers: np.ndarray, classes:
 
 
 def _to_ends(
-    lumens: Lumens, bases: np.ndarray, headings: np.ndarray, radii: np.ndarray, numbers: np.ndarray, classes: np.ndarray
+    lumens: Lumens,
+    bases: np.ndarray,
+    headings: np.ndarray,
+    radii: np.ndarray,
+    numbers: np.ndarray,
+    classes: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return how far ahead of some places their vessels end, or NaN, and where their axes meet the wall."""
     # In 2D the first axis is the picture's normal, so that `across` lies in the picture.
@@ -109,7 +116,9 @@ def _to_ends(
     samples = rings[:, :, :, None] + ahead[:, None, None]
     each = 2 * _RAYS * _SAMPLES
     inside = _is_inside(lumens, samples.reshape(-1, 3), numbers.repeat(each), classes.repeat(each))
-    reached = inside.reshape(samples.shape[:-1]).argmin(axis=-1)  # 0 if a ray starts outside, or never leaves.
+    reached = inside.reshape(samples.shape[:-1]).argmin(
+        axis=-1
+    )  # 0 if a ray starts outside, or never leaves.
     with np.errstate(invalid="ignore"):
         inner, outer = (steps[:, None] * (reached.sum(axis=-1) / (reached > 0).sum(axis=-1) - 0.5)).T
     roundness = np.nan_to_num((inner - outer) / _DROP / radii, nan=1).clip(0, 1)

@@ -75,13 +75,21 @@ class _TableMaker:
         topology, sections, self.cutter = skeleton.topology, found.sections, found.lumens.cutter
         branches = topology.branches
         rows = np.concatenate([np.zeros(0, int), *(branch.rows for branch in branches)])
-        self.courses = Courses(topology.places[rows], np.array([len(branch.rows) for branch in branches], int))
-        self.arm_places = self.courses.points[np.column_stack([self.courses.firsts, self.courses.lasts]).ravel()]
+        self.courses = Courses(
+            topology.places[rows], np.array([len(branch.rows) for branch in branches], int)
+        )
+        self.arm_places = self.courses.points[
+            np.column_stack([self.courses.firsts, self.courses.lasts]).ravel()
+        ]
         self.outsets: Outsets = outsets(topology, self.courses, sections)
         self.is_guessed = np.array([getattr(branch, "root_is_guessed", False) for branch in branches], bool)
         self.vessel = found.spans.of_section
-        self.vessel_distance = np.where(found.spans.is_off, np.nan, sections.along - found.spans.along[self.vessel, 0])
-        self.curvature = sections.course.curvatures(np.maximum(sections.stations.radii, 2 * topology.voxel_size))
+        self.vessel_distance = np.where(
+            found.spans.is_off, np.nan, sections.along - found.spans.along[self.vessel, 0]
+        )
+        self.curvature = sections.course.curvatures(
+            np.maximum(sections.stations.radii, 2 * topology.voxel_size)
+        )
         self.grain = caveats.grain(self.cutter.basis, sections.normals, self.cutter.lumen.ndim)
 
     def _xyz(self, prefix: str, places: np.ndarray) -> Columns:
@@ -92,7 +100,10 @@ class _TableMaker:
 
     def _is_unresolved(self, groups: np.ndarray, count: int) -> np.ndarray:
         at = np.flatnonzero(self.sections.counts)
-        return means(groups[at], self.sections.equivalent_diameter[at] / self.grain[at], count) < caveats.LEAST_LUMEN
+        return (
+            means(groups[at], self.sections.equivalent_diameter[at] / self.grain[at], count)
+            < caveats.LEAST_LUMEN
+        )
 
     def _narrowing(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Return each section's stenosis, where it has healthy lumen on both sides or is in a listed one, and its doubts."""
@@ -107,7 +118,9 @@ class _TableMaker:
                 for text in lesion.caveats:
                     doubts[text][lesion.sections] = True
         doubts[caveats.UNRESOLVED] |= sections.reference < caveats.LEAST_REFERENCE * self.grain
-        return np.where(is_judged, 100 * (1 - sections.equivalent_diameter / sections.reference), np.nan), doubts
+        return np.where(
+            is_judged, 100 * (1 - sections.equivalent_diameter / sections.reference), np.nan
+        ), doubts
 
     def branches(self, volumes: np.ndarray) -> Columns:
         branches, stations = self.skeleton.branches(), self.sections.stations
@@ -115,7 +128,9 @@ class _TableMaker:
         narrowing, doubts = self._narrowing()
         figures = summaries(self.sections, self.curvature, narrowing, len(branches))
         is_tightest = stations.distance == figures["stenosis_at"][stations.branch]
-        reasons = {text: np.bincount(stations.branch, flags & is_tightest) > 0 for text, flags in doubts.items()}
+        reasons = {
+            text: np.bincount(stations.branch, flags & is_tightest) > 0 for text, flags in doubts.items()
+        }
         reasons[caveats.UNRESOLVED] |= self._is_unresolved(stations.branch, len(branches))
         reasons[caveats.NO_REFERENCE] |= np.isnan(figures["stenosis_percent"])
         return {
@@ -139,7 +154,9 @@ class _TableMaker:
     def profiles(self, branches: Columns) -> Columns:
         sections, stations = self.sections, self.sections.stations
         reached = np.zeros(len(branches["branch"]) + 1)
-        for branch, parent, length in zip(*(branches[key].tolist() for key in ("branch", "parent", "length")), strict=True):
+        for branch, parent, length in zip(
+            *(branches[key].tolist() for key in ("branch", "parent", "length")), strict=True
+        ):
             reached[branch] = reached[parent] + length
         sizes = ("area", "equivalent_diameter", "min_diameter", "max_diameter")
         table = {
@@ -162,10 +179,18 @@ class _TableMaker:
         return {title: column[order] for title, column in table.items()}
 
     def vessels(self, branches: Columns, lesions: Columns) -> Columns:
-        spans, sections, of_branch, count = self.found.spans, self.sections, self.found.lines.vessel, len(self.found.classes)
+        spans, sections, of_branch, count = (
+            self.found.spans,
+            self.sections,
+            self.found.lines.vessel,
+            len(self.found.classes),
+        )
         first_branches = np.unique(of_branch, return_index=True)[1]
         parents = np.append(0, of_branch + 1)[branches["parent"][first_branches]]
-        lengths, chords = spans.along[:, 1] - spans.along[:, 0], distances(spans.places[:, 0], spans.places[:, 1])
+        lengths, chords = (
+            spans.along[:, 1] - spans.along[:, 0],
+            distances(spans.places[:, 0], spans.places[:, 1]),
+        )
         at = np.flatnonzero(sections.counts)
         diameters, healthy = sections.equivalent_diameter, at[sections.is_healthy[at]]
         worst = np.zeros(count, int)
@@ -173,7 +198,10 @@ class _TableMaker:
         reasons = {
             caveats.UNRESOLVED: self._is_unresolved(self.vessel, count),
             caveats.AT_EDGE: spans.at_edge.any(axis=1),
-            caveats.NO_REFERENCE: np.bincount(self.vessel, np.isfinite(sections.reference) & sections.counts, count) == 0,
+            caveats.NO_REFERENCE: np.bincount(
+                self.vessel, np.isfinite(sections.reference) & sections.counts, count
+            )
+            == 0,
             caveats.GUESSED_ROOT: self.is_guessed[first_branches],
         }
         return {
@@ -225,7 +253,10 @@ class _TableMaker:
         trunks = arms[:, 0] // 2
         vessel = self.found.lines.vessel[trunks]
         is_unresolved = self._is_unresolved(self.sections.stations.branch, len(self.is_guessed))
-        reasons = {caveats.UNRESOLVED: is_unresolved[arms // 2].any(axis=1), caveats.GUESSED_ROOT: self.is_guessed[trunks]}
+        reasons = {
+            caveats.UNRESOLVED: is_unresolved[arms // 2].any(axis=1),
+            caveats.GUESSED_ROOT: self.is_guessed[trunks],
+        }
         return {
             "junction": np.arange(len(arms)) + 1,
             "vessel": vessel + 1,
@@ -237,7 +268,9 @@ class _TableMaker:
 
     def dissections(self) -> Columns:
         empty = np.zeros(0, int), np.zeros(0, int), np.zeros((0, 3)), *np.zeros((3, 0))
-        at, beside, places, true, false, greatest = map(np.concatenate, zip(empty, *self.found.dissections, strict=True))
+        at, beside, places, true, false, greatest = map(
+            np.concatenate, zip(empty, *self.found.dissections, strict=True)
+        )
         return {
             "vessel": self.vessel[at] + 1,
             "false_vessel": self.vessel[beside] + 1,

@@ -54,7 +54,9 @@ def vessel_numbers(skeleton: Skeleton) -> np.ndarray:
 def follow(topology: Topology) -> Lines:
     """Join the branches into lines and vessels."""
     pairing, branches = pair_arms(topology), topology.branches
-    entries, counts = _chains(pairing.partners, np.array([one.length * one.mean_radius**2 for one in branches]))
+    entries, counts = _chains(
+        pairing.partners, np.array([one.length * one.mean_radius**2 for one in branches])
+    )
     order, line_of_entry = entries // 2, np.arange(len(counts)).repeat(counts)
     parts = [branches[arm // 2].rows[:: -1 if arm % 2 else 1] for arm in entries.tolist()]
     rows, sizes = np.concatenate([np.zeros(0, int), *parts]), np.array([len(part) for part in parts], int)
@@ -75,7 +77,12 @@ def follow(topology: Topology) -> Lines:
     joints = np.where(track.line[points[hosts]] == np.arange(len(ends))[:, None], -1, points[hosts])
     spacing = topology.centreline.cutter.grid.spacing
     mouths = share_mouths(
-        track, joints, pairing.arms.calibres[ends], pairing.at_tip[ends], float(np.mean(spacing)), min(spacing)
+        track,
+        joints,
+        pairing.arms.calibres[ends],
+        pairing.at_tip[ends],
+        float(np.mean(spacing)),
+        min(spacing),
     )
 
     line, stretch = np.empty((2, len(branches)), int)

@@ -105,7 +105,9 @@ def diseased_vessel(
     points, ways = _winding(rng, np.linalg.qr(rng.normal(size=(ndim, ndim)))[0], count, rng.uniform(0, 0.1))
     half = {"stenosis": rng.uniform(1.3, 4), "fusiform": rng.uniform(3, 6)}.get(kind, rng.uniform(1, 3))
     nearby = rng.choice([0, -half, half, rng.uniform(-half, half)]) * _STEPS
-    sites = [middle + round(nearby), *rng.integers(3 * _STEPS, count - 4 * _STEPS, 3)][: rng.choice([0, 1, 1, 2, 2, 3, 4])]
+    sites = [middle + round(nearby), *rng.integers(3 * _STEPS, count - 4 * _STEPS, 3)][
+        : rng.choice([0, 1, 1, 2, 2, 3, 4])
+    ]
     shares = rng.uniform(0.2, 0.75, len(sites))
 
     healthy = 1 - rng.uniform(0, 0.4) * (along - along[middle]) / along[-1]
@@ -124,7 +126,9 @@ def diseased_vessel(
         size = rng.uniform(0.8, 1.7)
         height = 1 + size * rng.uniform(0.25, 0.75)
         centre = points[[middle]] + height * turned(ways[middle, 0], 90, rng.normal(size=ndim))
-        own.append(_Sweep(centre, ways[[middle]], np.full((1, ndim - 1), size), shifts[[middle]], (True, True)))
+        own.append(
+            _Sweep(centre, ways[[middle]], np.full((1, ndim - 1), size), shifts[[middle]], (True, True))
+        )
         diameter = 1 + height + size
 
     sides: list[_Sweep] = []
@@ -133,12 +137,19 @@ def diseased_vessel(
             sides += _side_branch(rng, own, sides, site, share * healthy[site])
     labels, corner = _drawn(rng, own, sides, np.array(spacing) / radius)
     place = (points[middle] - corner) * radius
-    return DiseasedVessel(labels, tuple(spacing), kind, along[-1] * radius, place, 2 * radius, diameter * radius)
+    return DiseasedVessel(
+        labels, tuple(spacing), kind, along[-1] * radius, place, 2 * radius, diameter * radius
+    )
 
 
-def _winding(rng: np.random.Generator, ways: np.ndarray, count: int, curvature: float) -> tuple[np.ndarray, np.ndarray]:
+def _winding(
+    rng: np.random.Generator, ways: np.ndarray, count: int, curvature: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Return points from the origin on, in units of the main radius, and directions that do not twist along them."""
-    phases = rng.uniform(0, 2 * np.pi, len(ways) - 1) + np.outer(np.arange(count), rng.uniform(0, 0.3, len(ways) - 1)) / _STEPS
+    phases = (
+        rng.uniform(0, 2 * np.pi, len(ways) - 1)
+        + np.outer(np.arange(count), rng.uniform(0, 0.3, len(ways) - 1)) / _STEPS
+    )
     frames = [ways]
     for bend in np.cos(phases[1:]) * curvature / _STEPS:
         last = frames[-1]
@@ -169,20 +180,29 @@ def _lesion(
     return radii, abs(radii - healthy[:, None]) * towards
 
 
-def _side_branch(rng: np.random.Generator, own: list[_Sweep], others: list[_Sweep], site: int, radius: float) -> list[_Sweep]:
+def _side_branch(
+    rng: np.random.Generator, own: list[_Sweep], others: list[_Sweep], site: int, radius: float
+) -> list[_Sweep]:
     """Return a branch from the middle of the lumen, unless it touches some other part in all the directions tried."""
     main, ndim = own[0], own[0].points.shape[1]
     for _ in range(10):
         degrees = rng.choice([rng.uniform(30, 90), rng.uniform(30, 130)])
         heading = turned(main.ways[site, 0], degrees, rng.normal(size=ndim))
         frame = np.linalg.qr(np.column_stack([heading, rng.normal(size=(ndim, ndim - 1))]))[0].T
-        exit_ = 1.5 * (max(part.reaches.max() for part in own) + len(own) - 1 + radius) / np.sin(np.radians(degrees))
+        exit_ = (
+            1.5
+            * (max(part.reaches.max() for part in own) + len(own) - 1 + radius)
+            / np.sin(np.radians(degrees))
+        )
         count = round((exit_ + rng.uniform(1, 5)) * _STEPS)
         points, ways = _winding(rng, frame * (frame[0] @ heading), count, rng.uniform(0, 0.06))
         radii = np.linspace(radius, radius * rng.uniform(0.75, 1), count)[:, None].repeat(ndim - 1, axis=1)
         # Where the lumen is narrower than the branch, its mouth is too.
         mouth = 0.9 * main.radii[site].min()
-        radii = np.minimum(radii, mouth + np.arange(count)[:, None] / _STEPS * rng.uniform(0.3, 0.8) * np.sin(np.radians(degrees)))
+        radii = np.minimum(
+            radii,
+            mouth + np.arange(count)[:, None] / _STEPS * rng.uniform(0.3, 0.8) * np.sin(np.radians(degrees)),
+        )
         side = _Sweep(points + main.centres[site], ways, radii, np.zeros_like(radii), (True, True))
         outside = round(exit_ * _STEPS)
         if all(_gap(side, outside, part) > _CLEARANCE for part in own) and all(
@@ -197,7 +217,9 @@ def _gap(side: _Sweep, first: int, other: _Sweep) -> float:
     return float((apart - side.reaches[first::3, None] - other.reaches[::3]).min())
 
 
-def _drawn(rng: np.random.Generator, own: list[_Sweep], sides: list[_Sweep], sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _drawn(
+    rng: np.random.Generator, own: list[_Sweep], sides: list[_Sweep], sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the label map, and the place of its first voxel."""
     parts = [*sides, *own]
     low = np.min([(part.centres - part.reaches[:, None]).min(axis=0) for part in parts], axis=0)
@@ -208,7 +230,14 @@ def _drawn(rng: np.random.Generator, own: list[_Sweep], sides: list[_Sweep], siz
     for part, value in zip(parts, [*classes, *[1] * len(own)], strict=True):
         near = np.zeros(labels.shape, bool)
         for centre, reach in zip(part.centres[::3] - low, part.reaches[::3] + 0.5, strict=True):
-            near[tuple(map(slice, *np.ceil([(centre - reach) / sizes, (centre + reach) / sizes]).clip(0).astype(int)))] = True
+            near[
+                tuple(
+                    map(
+                        slice,
+                        *np.ceil([(centre - reach) / sizes, (centre + reach) / sizes]).clip(0).astype(int),
+                    )
+                )
+            ] = True
         voxels = np.argwhere(near)
         labels[tuple(voxels[_holds(part, voxels * sizes + low)].T)] = value
     return labels, low
@@ -219,6 +248,10 @@ def _holds(part: _Sweep, places: np.ndarray) -> np.ndarray:
     local = np.einsum("ijk,ik->ij", part.ways[nearest], places - part.points[nearest])
     radii = np.maximum(part.radii[nearest], 1e-9)
     squared = np.square((local[:, 1:] - part.shifts[nearest]) / radii).sum(axis=1)
-    for beyond, is_round in zip(((nearest == 0) & (local[:, 0] < 0), (nearest == last) & (local[:, 0] > 0)), part.is_round, strict=True):
+    for beyond, is_round in zip(
+        ((nearest == 0) & (local[:, 0] < 0), (nearest == last) & (local[:, 0] > 0)),
+        part.is_round,
+        strict=True,
+    ):
         squared[beyond] += np.square(local[beyond, 0] / radii[beyond].min(axis=1)) if is_round else np.inf
     return squared <= 1

@@ -38,15 +38,25 @@ def best_opposites(tips: np.ndarray, arms: Arms, classes: np.ndarray, pieces: np
 
 @helper
 def _misfit(tips: np.ndarray, arms: Arms, one: int, other: int, in_loop: bool) -> float:
-    radius, ratio = math.sqrt(arms.calibres[one] * arms.calibres[other]), arms.calibres[one] / arms.calibres[other]
+    radius, ratio = (
+        math.sqrt(arms.calibres[one] * arms.calibres[other]),
+        arms.calibres[one] / arms.calibres[other],
+    )
     gap, span = apart(tips, one, other), apart(arms.places, one, other)
-    if gap > radius * (_LONGEST_IN_LOOP if in_loop else _LONGEST) or not 1 / _UNLIKE < ratio < _UNLIKE or not span:
+    if (
+        gap > radius * (_LONGEST_IN_LOOP if in_loop else _LONGEST)
+        or not 1 / _UNLIKE < ratio < _UNLIKE
+        or not span
+    ):
         return np.inf
     # An arm's direction leads from its tip into the vessel, away from the gap.
     first, second, onward = 0.0, 0.0, 0.0
     for axis in range(3):
         link = (arms.places[other, axis] - arms.places[one, axis]) / span
-        first, second = first - arms.directions[one, axis] * link, second + arms.directions[other, axis] * link
+        first, second = (
+            first - arms.directions[one, axis] * link,
+            second + arms.directions[other, axis] * link,
+        )
         onward += (tips[other, axis] - tips[one, axis]) * link
     sideways = 0.0
     for axis in range(3):

@@ -69,7 +69,9 @@ def find_references(all_lines: Calibres, bounds: np.ndarray, voxel: float) -> tu
     for line in range(len(bounds) - 1):
         part = slice(bounds[line], bounds[line + 1])
         along, weights = all_lines.along[part], all_lines.weights[part]
-        sizes = Calibres(along, all_lines.diameters[part], weights, all_lines.forks[part], all_lines.borders[part])
+        sizes = Calibres(
+            along, all_lines.diameters[part], weights, all_lines.forks[part], all_lines.borders[part]
+        )
         count, low, high = len(along), np.inf, -np.inf
         logs = np.empty(count)
         for at in range(count):
@@ -100,7 +102,9 @@ _PLACE, _SIZE, _WEIGHT, _FORKS, _NEW_CLASS = 0, 1, 2, 3, 6
 
 
 @routine
-def _pool(sizes: Calibres, logs: np.ndarray, low: float, voxel: float, bins: np.ndarray, edges: np.ndarray) -> int:
+def _pool(
+    sizes: Calibres, logs: np.ndarray, low: float, voxel: float, bins: np.ndarray, edges: np.ndarray
+) -> int:
     """Fill `bins`, and `edges` with their first sections; return their count."""
     used, at, count = 0, 0, len(logs)
     while at < count:
@@ -186,7 +190,13 @@ def _offer(costs: np.ndarray, sources: np.ndarray, level: int, to: int, price: f
 
 @routine
 def _spread(
-    sizes: Calibres, bins: np.ndarray, edges: np.ndarray, path: np.ndarray, low: float, logs: np.ndarray, steps: np.ndarray
+    sizes: Calibres,
+    bins: np.ndarray,
+    edges: np.ndarray,
+    path: np.ndarray,
+    low: float,
+    logs: np.ndarray,
+    steps: np.ndarray,
 ) -> None:
     """Fill `logs` with the path's logarithm at each section, and `steps` with the sum of its steps at forks so far."""
     total = 0.0
@@ -205,7 +215,10 @@ def _judge(sizes: Calibres, logs: np.ndarray, guide: np.ndarray, voxel: float, h
     """Flag the sections that agree with the search and are on no lesion's flank; return whether they are enough."""
     count = len(logs)
     for at in range(count):
-        healthy[at] = sizes.weights[at] > 0 and abs(logs[at] - guide[at]) < _HEALTHY + _GRAIN * voxel / sizes.diameters[at]
+        healthy[at] = (
+            sizes.weights[at] > 0
+            and abs(logs[at] - guide[at]) < _HEALTHY + _GRAIN * voxel / sizes.diameters[at]
+        )
     length = 0.0
     for at in range(count):
         length += sizes.weights[at] / sizes.diameters[at] if healthy[at] else 0.0
@@ -242,7 +255,12 @@ def _draw_reference(
 
 @routine
 def _tauten(
-    along: np.ndarray, weights: np.ndarray, diameters: np.ndarray, reach: float, values: np.ndarray, spare: np.ndarray
+    along: np.ndarray,
+    weights: np.ndarray,
+    diameters: np.ndarray,
+    reach: float,
+    values: np.ndarray,
+    spare: np.ndarray,
 ) -> None:
     """Replace values by a taut string that their weights pull on. It is straight where they have none."""
     pull, moment = 0.0, 0.0

@@ -65,7 +65,9 @@ def share_mouths(
             first, way = (track.lasts[line], -1) if end else (track.firsts[line], 1)
             parent = track.line[joint]
             count = _heights(track, first, way, size, joint, finest, beyond)
-            dome, is_whole = _find_dome(track, first, way, size, count, beyond, is_tip[line, 1 - end], voxel, sizes)
+            dome, is_whole = _find_dome(
+                track, first, way, size, count, beyond, is_tip[line, 1 - end], voxel, sizes
+            )
             if dome >= 0:
                 domes[line, end], is_sac[line] = first + way * dome, is_whole
                 calibre = calibre if is_whole else _calibre_beyond(track, first, way, size, dome, sizes)
@@ -87,7 +89,9 @@ def share_mouths(
 
 
 @helper
-def _heights(track: Track, first: int, way: int, size: int, joint: int, finest: float, beyond: np.ndarray) -> int:
+def _heights(
+    track: Track, first: int, way: int, size: int, joint: int, finest: float, beyond: np.ndarray
+) -> int:
     """Fill `beyond` with how far a line's points lie outside its parent's balls, until they are far; return the count."""
     parent, radii = track.line[joint], track.radii
     window = int(_WINDOW * (radii[joint] / finest + 1))
@@ -103,7 +107,9 @@ def _heights(track: Track, first: int, way: int, size: int, joint: int, finest: 
 
 
 @helper
-def _heights_over(track: Track, first: int, way: int, size: int, count: int, dome: int, beyond: np.ndarray) -> int:
+def _heights_over(
+    track: Track, first: int, way: int, size: int, count: int, dome: int, beyond: np.ndarray
+) -> int:
     """Do as `_heights` for the points after a dome, which is then part of the parent."""
     centre = first + way * dome
     for step in range(dome + 1, size):

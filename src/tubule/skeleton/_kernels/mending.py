@@ -44,7 +44,9 @@ def vessel_at(lumen: Lumen, plane: Plane, x: float, y: float) -> int:
 def opens_into(kin: np.ndarray, own: int, other: int) -> bool:
     """Return whether the border between two vessels is a mouth."""
     return other > 0 and (
-        other in (kin[own, 0], kin[own, 1]) or own in (kin[other, 0], kin[other, 1]) or kin[own, 2] == kin[other, 2]
+        other in (kin[own, 0], kin[own, 1])
+        or own in (kin[other, 0], kin[other, 1])
+        or kin[own, 2] == kin[other, 2]
     )
 
 
@@ -122,7 +124,9 @@ def _flag_mouths(
 ) -> bool:
     last = -1
     for at in range(count):
-        is_open[at] = opens_into(kin, plane.classes[0], vessel_at(lumen, plane, outline[0, at], outline[1, at]))
+        is_open[at] = opens_into(
+            kin, plane.classes[0], vessel_at(lumen, plane, outline[0, at], outline[1, at])
+        )
         last = at if is_open[at] else last
     if last < 0:
         return False
@@ -137,7 +141,9 @@ def _flag_mouths(
 
 
 @helper
-def _half_angle(outline: np.ndarray, count: int, is_open: np.ndarray, start: int, stop: int, span: int) -> float:
+def _half_angle(
+    outline: np.ndarray, count: int, is_open: np.ndarray, start: int, stop: int, span: int
+) -> float:
     """Fit a circle through two points to the wall before the one and after the other.
 
     Return half the angle of its arc between them, or 0 where the wall is hollow, as at the neck of a sac.
@@ -154,10 +160,19 @@ def _half_angle(outline: np.ndarray, count: int, is_open: np.ndarray, start: int
             x, y = outline[0, at] - outline[0, start], outline[1, at] - outline[1, start]
             # On the circle, `power * sin(half) == inward * cos(half)`.
             power, inward = (x * (x - dx) + y * (y - dy)) / chord, (dx * y - dy * x) / chord
-            bent, mixed, flat, depth = bent + power**2, mixed + power * inward, flat + inward**2, depth + inward
+            bent, mixed, flat, depth = (
+                bent + power**2,
+                mixed + power * inward,
+                flat + inward**2,
+                depth + inward,
+            )
             taken += 1
             if taken == span:
                 break
     if depth <= 0:
         return 0.0
-    return min(math.atan2(2 * mixed, bent - flat) / 2 % math.pi, _WIDEST_ARC) if mixed > 0 or flat > bent else 0.0
+    return (
+        min(math.atan2(2 * mixed, bent - flat) / 2 % math.pi, _WIDEST_ARC)
+        if mixed > 0 or flat > bent
+        else 0.0
+    )
