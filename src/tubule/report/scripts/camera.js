@@ -30,6 +30,24 @@ class Camera {
     this.axes = [right, up, cross(right, up)];
   }
 
+  /** Show all of a box of indices, and return the span. A slab is seen face on; anything else from the front. */
+  frame(box, matrix) {
+    const corner = (bits) => times(matrix, [0, 1, 2].map((axis) => box[(bits >> axis) & 1][axis]));
+    const corners = Array.from({ length: 8 }, (_, bits) => corner(bits));
+    this.centre = mix(corners[0], 0.5, corners[7], 0.5);
+    const extent = (axis) => Math.max(...corners.map((corner) => dot(axis, mix(corner, 2, this.centre, -2))));
+    const face = (side) => extent(SIDES[side][0]) * extent(SIDES[side][1]) * (side === "front" ? 2 : 1);
+    this.lookFrom(Object.keys(SIDES).sort((a, b) => face(b) - face(a))[0]);
+    return (this.span = 1.06 * Math.max(extent(this.axes[0]), extent(this.axes[1])));
+  }
+
+  /** Zoom about the place that lies `across` and `down` from the middle, to a span from `least` to `most`. */
+  zoom(factor, across, down, least, most) {
+    this.shift(-across, -down);
+    this.span = Math.min(Math.max(this.span / factor, least), most);
+    this.shift(across, down);
+  }
+
   /**
    * Look at the centre through as little as possible, upright and without turning needlessly. That is across
    * its vessel or bridge, and past the others. `offsets` lead from the centre to the voxels around it.

@@ -11,6 +11,8 @@ const FACES = [
 ].map(([di, dj, dk, corners]) => ({ di, dj, dk, corners }));
 // Every other pass pushes outwards, as in Taubin's filter, so that thin vessels keep their width.
 const RELAXING = [0.6, -0.5, 0.6, -0.5, 0.6, -0.5, 0.6, -0.5];
+/** A corner of a single voxel moves at most this far along each axis, so that a speck stays in sight. */
+const SPECK_PLAY = 0.15;
 
 /** Only three planes of voxels and two of corners are ever dense. */
 function outerFaces(runs, [, rows, columns]) {
@@ -18,8 +20,8 @@ function outerFaces(runs, [, rows, columns]) {
   const area = (rows + 2) * width;
   const filled = new Int32Array(3 * area); // Holds the plane's number, so it needs no clearing.
   const vertexAt = new Int32Array(2 * area).fill(-1);
-  const points = [], quads = [], labels = [];
-  for (let at = 0, ahead = 0; at < runs.length; at += RUN) {
+  const points = [], quads = [], labels = [], voxels = [];
+  for (let at = 0, ahead = 0, voxel = 0; at < runs.length; voxel += runs[at + 3] - runs[at + 2], at += RUN) {
     const i = runs[at], j = runs[at + 1], row = (j + 1) * width + 1;
     for (; ahead < runs.length && runs[ahead] <= i + 1; ahead += RUN) {
       const plane = runs[ahead] + 2;
@@ -40,10 +42,28 @@ function outerFaces(runs, [, rows, columns]) {
           quads.push(vertexAt[spot]);
         }
         labels.push(runs[at + 4]);
+        voxels.push(voxel + k - runs[at + 2]);
       }
     }
   }
-  return { points: new Float32Array(points), quads: new Int32Array(quads), labels: new Int32Array(labels) };
+  return {
+    points: new Float32Array(points),
+    quads: new Int32Array(quads),
+    labels: new Int32Array(labels),
+    voxels: new Int32Array(voxels),
+  };
+}
+
+/** Pull back the corners of each voxel that shows all six faces. Relaxing would shrink it to a dot. */
+function keepSpecks(points, corners, quads, voxels) {
+  const faces = new Uint8Array(voxels.reduce((most, voxel) => Math.max(most, voxel), 0) + 1);
+  for (const voxel of voxels) faces[voxel]++;
+  for (let at = 0; at < quads.length; at++) {
+    if (faces[voxels[at >> 2]] < 6) continue;
+    for (let x = quads[at]; x < quads[at] + 3; x++) {
+      points[x] = Math.min(Math.max(points[x], corners[x] - SPECK_PLAY), corners[x] + SPECK_PLAY);
+    }
+  }
 }
 
 /** Move each vertex's three values towards the mean of its neighbours', once for each weight. */
@@ -84,10 +104,14 @@ function normalsOf(points, quads) {
   return normals;
 }
 
-/** `quads` holds offsets into `points` and `normals`, which `matrix` has taken from indices to the world. */
+/**
+ * `quads` holds offsets into `points` and `normals`, which `matrix` has taken from indices to the world.
+ * Each face has its label in `labels`, and the number of its voxel in `voxels`.
+ */
 function meshOf(runs, shape, matrix) {
-  const { points, quads, labels } = outerFaces(runs, shape);
+  const { points, quads, labels, voxels } = outerFaces(runs, shape), corners = points.slice();
   relax(points, quads, RELAXING);
+  keepSpecks(points, corners, quads, voxels);
   for (let at = 0; at < points.length; at += 3) {
     const i = points[at] - 0.5, j = points[at + 1] - 0.5, k = points[at + 2] - 0.5;
     for (let x = 0; x < 3; x++) points[at + x] = matrix[x][0] * i + matrix[x][1] * j + matrix[x][2] * k;
@@ -95,6 +119,7 @@ function meshOf(runs, shape, matrix) {
   if (dot(matrix[0], cross(matrix[1], matrix[2])) < 0) {
     quads.reverse(); // A mirror turns the faces inside out.
     labels.reverse();
+    voxels.reverse();
   }
-  return { points, quads, labels, normals: normalsOf(points, quads) };
+  return { points, quads, labels, voxels, normals: normalsOf(points, quads) };
 }

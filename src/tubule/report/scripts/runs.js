@@ -74,3 +74,18 @@ function voxelsAround(runs, matrix, centre, reach, most = 5000) {
   }
   return offsets;
 }
+
+/** Return the number, in C order, of the voxel at an index, or -1. */
+function voxelNumber(runs, [i, j, k]) {
+  for (let at = 0, first = 0; at < runs.length; first += runs[at + 3] - runs[at + 2], at += RUN) {
+    if (runs[at] === i && runs[at + 1] === j && runs[at + 2] <= k && k < runs[at + 3]) return first + k - runs[at + 2];
+  }
+  return -1;
+}
+
+/** Return the index of the voxel with a number. */
+function voxelIndex(runs, number) {
+  let at = 0;
+  for (; number >= runs[at + 3] - runs[at + 2]; at += RUN) number -= runs[at + 3] - runs[at + 2];
+  return [runs[at], runs[at + 1], runs[at + 2] + number];
+}
