@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from tubule.measuring.results import Columns, Measurements
+from tubule.measuring.columns import Columns, Measurements
 from tubule.measuring.tables import tabulate
 from tubule.skeleton.tracing import Tracing
 from tubule.volume import Labels, as_volume

@@ -7,7 +7,7 @@ from tubule.skeleton.sections import unit
 
 
 class Courses:
-    """Polylines through (N, 3) `places`, with `sizes` points each. A spot is a line's number and a distance along it.
+    """Polylines through (N, 3) `places`, with `sizes` points each. A spot is a line and a distance along it.
 
     Attributes
     ----------
@@ -54,7 +54,7 @@ class Courses:
         return unit(self.chords(line, start, stop))
 
     def curvatures(self, reach: np.ndarray) -> np.ndarray:
-        """Return 1 / radius of the circle through each point and the spots `reach` away. Near an end they move inwards."""
+        """Return 1 / radius of the circle through three spots `reach` apart. Near an end they move inwards."""
         lengths = self.lengths[self.line]
         reach = np.minimum(reach, lengths / 2)
         middle = self.along.clip(reach, lengths - reach)
@@ -66,7 +66,7 @@ class Courses:
     def smoothed(
         self, targets: np.ndarray, weights: np.ndarray, reaches: np.ndarray, least_step: float
     ) -> "Courses":
-        """Fit a smoothing spline to new places of the points. At full weight, it forgets what is under `reaches`."""
+        """Fit a smoothing spline to new places. At full weight, it forgets what is shorter than `reaches`."""
         if not len(targets):
             return self
         back = np.maximum(self.steps, least_step)

@@ -23,7 +23,7 @@ _NAMED = re.compile(r"(?<![a-z])(true|false)(?![a-z])", re.IGNORECASE)
 
 
 class Dissection(NamedTuple):
-    """The sections of a true lumen that have a false one beside them, a section of that, and what each level measures."""
+    """The sections of a true lumen beside a false one, the nearest sections of that, and each level's sizes."""
 
     sections: np.ndarray
     false_sections: np.ndarray
@@ -36,7 +36,8 @@ class Dissection(NamedTuple):
 def find_dissections(survey: Survey, classes: np.ndarray, names: Mapping[int, str]) -> list[Dissection]:
     """Return the dissections. `classes` has that of each section.
 
-    Classes that are named true and false count even with a flap between them. Of others, the longer is the true lumen.
+    Classes that are named true and false count even with a flap between them. Of other pairs, the
+    longer is the true lumen.
     """
     stations, cuts = survey.stations, survey.cuts
     if survey.ndim == 2 or len(np.unique(classes)) < 2:

@@ -35,7 +35,7 @@ _FULL_GROWTH = 2.0
 
 @dataclass
 class Lesion:
-    """One row of the table. Of its `sections`, `section` is the worst, and `start`, `at` and `stop` are along the line."""
+    """One row of the table. `section` is its worst, and `start`, `at` and `stop` are along the line."""
 
     kind: str
     section: int
@@ -248,7 +248,7 @@ class LesionFinder:
             lesion.caveats.append(caveats.NO_NECK)
 
     def _add_sac(self, aneurysms: list[Lesion], dome: np.ndarray, radius: float, joint: int) -> None:
-        """Describe the aneurysm that a dome lies in. A sac that leans far, as on top of a fork, is in no section."""
+        """Describe the aneurysm that a dome lies in. A sac that leans far, as on a fork, is in no section."""
         sections, (low, high) = self.sections, self.bounds[self.line[joint] : self.line[joint] + 2]
         near = low + np.flatnonzero(abs(self.along[low:high] - self.along[joint]) < 3 * radius)
         apart = distances(sections.places[near], dome)

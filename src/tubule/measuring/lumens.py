@@ -108,7 +108,7 @@ class Lumens:
         return self.labels.locate(np.rint(self.cutter.to_indices(places)))
 
     def among(self, axis: np.ndarray) -> tuple[Cutter, np.ndarray]:
-        """Return a cutter that knows of these (M, 3) places on the axes, and those of them that it needs, in its order."""
+        """Return a cutter that knows of these (M, 3) places on the axes, and those that it needs, in its order."""
         voxels = self.voxels_at(axis)
         inside = np.flatnonzero(voxels >= 0)
         inside = inside[np.argsort(voxels[inside], kind="stable")]

@@ -92,7 +92,7 @@ def section_step(topology: Topology) -> float:
 
 
 def lay_out(topology: Topology, lines: Lines, lumens: Lumens) -> Stations:
-    """Cut each branch into equal parts no longer than the finest spacing, and put a section in the middle of each."""
+    """Cut each branch into equal parts no longer than the finest spacing, with a section in the middle of each."""
     finest, order, whole = section_step(topology), lines.entries // 2, topology.centreline
     branches = Courses(lines.track.places, np.array([len(topology.branches[at].rows) for at in order], int))
     counts = np.ceil(branches.lengths / finest - 1e-6).astype(int).clip(1)

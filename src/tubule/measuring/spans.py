@@ -1,6 +1,6 @@
 """Where each vessel starts and ends on its line.
 
-An end depends on the vessel's own lumen alone: it is the middle of a flat cut or mouth, and the centre of a round tip.
+An end depends on the vessel's own lumen alone: the middle of a flat cut or mouth, or the centre of a round tip.
 """
 
 from typing import NamedTuple
@@ -26,7 +26,7 @@ _REACH = 4.0
 
 
 class Spans(NamedTuple):
-    """For each vessel, as (V, 2) for its start and end: its outermost sections, their distances along, and the places.
+    """For each vessel, as (V, 2) for its start and end: its outermost sections, distances along, and places.
 
     `at_edge` flags the ends at a face of the array. `of_section` is each section's vessel, and `is_off` flags
     those that lie inside the parent or in a sac, and not on the vessel's course.

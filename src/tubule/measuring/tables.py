@@ -13,12 +13,12 @@ from tubule.measuring.branches import (
     summaries,
     voxels_of_rows,
 )
+from tubule.measuring.columns import Columns, Measurements
 from tubule.measuring.courses import Courses, distances
 from tubule.measuring.examination import Examination, examine
 from tubule.measuring.forks import fork_arms, fork_columns
 from tubule.measuring.groups import extremes, means, slopes, taken
 from tubule.measuring.profiles import MARKS
-from tubule.measuring.results import Columns, Measurements
 from tubule.measuring.sizes import equivalent_diameters
 from tubule.skeleton import Skeleton
 from tubule.skeleton.tracing import Vessels
@@ -106,7 +106,7 @@ class _TableMaker:
         )
 
     def _narrowing(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """Return each section's stenosis, where it has healthy lumen on both sides or is in a listed one, and its doubts."""
+        """Return each section's stenosis, if it lies between healthy ones or in a listed one, and its doubts."""
         sections, course = self.sections, self.sections.course
         passed = sections.is_healthy.cumsum()
         before = passed - (passed - sections.is_healthy)[course.firsts][course.line]

@@ -10,7 +10,7 @@ import numpy as np
 
 from tubule._kernels.graphs import cut_into_chains
 from tubule.measuring._kernels.mouths import Track, share_mouths
-from tubule.measuring.pairing import Pairing, pair_arms
+from tubule.measuring.continuation import Pairing, pair_arms
 from tubule.skeleton import Skeleton
 from tubule.skeleton.topology import Topology
 
@@ -99,7 +99,7 @@ def follow(topology: Topology) -> Lines:
 
 
 def _chains(partners: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the arms that enter the branches, line after line, and each line's count. Most of its weight runs forwards."""
+    """Return the arms that enter the branches, line after line, and their counts. Most weight runs forwards."""
     arms = np.arange(len(partners))
     edges = np.concatenate([arms.reshape(-1, 2), np.column_stack([arms, partners])[partners > arms]])
     bounds, nodes, through = cut_into_chains(edges.astype(np.int32), np.zeros(len(arms), bool))
@@ -112,6 +112,6 @@ def _chains(partners: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 def _hosts(pairing: Pairing) -> np.ndarray:
-    """Return for each arm the main arm of its node: the thickest of those that run on through it, or else of all."""
+    """Return for each arm the main arm of its node: the thickest that runs on through it, or else of all."""
     best_first = np.lexsort([-pairing.arms.calibres, pairing.arms.is_stub, pairing.partners < 0])
     return best_first[np.unique(pairing.nodes[best_first], return_index=True)[1]][pairing.nodes]

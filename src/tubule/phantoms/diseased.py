@@ -54,9 +54,9 @@ class DiseasedVessel:
 
 
 class _Sweep(NamedTuple):
-    """An oval swept along (M, ndim) points. `ways` are its (M, ndim, ndim) directions: along, and those of its axes.
+    """An oval swept along (M, ndim) points. Its (M, ndim, ndim) `ways` point along, and then along its axes.
 
-    `radii` and `shifts` are (M, ndim - 1): its half axes, and where its centre lies. `is_round` is for its two ends.
+    `radii` and `shifts` are (M, ndim - 1): its half axes, and where its centre lies. `is_round` is for each end.
     """
 
     points: np.ndarray
@@ -145,7 +145,7 @@ def diseased_vessel(
 def _winding(
     rng: np.random.Generator, ways: np.ndarray, count: int, curvature: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return points from the origin on, in units of the main radius, and directions that do not twist along them."""
+    """Return points from the origin on, in main radii, and directions that do not twist along them."""
     phases = (
         rng.uniform(0, 2 * np.pi, len(ways) - 1)
         + np.outer(np.arange(count), rng.uniform(0, 0.3, len(ways) - 1)) / _STEPS
@@ -183,7 +183,7 @@ def _lesion(
 def _side_branch(
     rng: np.random.Generator, own: list[_Sweep], others: list[_Sweep], site: int, radius: float
 ) -> list[_Sweep]:
-    """Return a branch from the middle of the lumen, unless it touches some other part in all the directions tried."""
+    """Return a branch from the middle of the lumen, unless it touches another part in all directions tried."""
     main, ndim = own[0], own[0].points.shape[1]
     for _ in range(10):
         degrees = rng.choice([rng.uniform(30, 90), rng.uniform(30, 130)])

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from tubule._kernels.jit import helper, kernel
-from tubule.measuring._kernels.arms import Arms, apart
+from tubule.measuring._kernels.outlooks import Arms, apart
 
 _LONGEST, _LONGEST_IN_LOOP = 24.0, 10.0
-"""A gap spans at most this many radii: between separate pieces, and between tips that hang together some other way."""
+"""A gap spans at most this many radii: between separate pieces, and between tips that are joined elsewhere."""
 
 _ASKEW, _ASKEW_IN_LOOP = math.radians(32), math.radians(22)
 """Each tip points at the other to within this angle."""
@@ -22,7 +22,7 @@ _UNLIKE = 2.0
 
 @kernel
 def best_opposites(tips: np.ndarray, arms: Arms, classes: np.ndarray, pieces: np.ndarray) -> np.ndarray:
-    """Return for each of the (T, 3) `tips`, which ascend in their first coordinate, the one that lines up best, or -1."""
+    """Return the tip that lines up best with each, or -1. The (T, 3) `tips` ascend in their first coordinate."""
     opposites, least = np.full(len(tips), -1), np.full(len(tips), np.inf)
     for one in range(len(tips)):
         for other in range(one + 1, len(tips)):

@@ -1,7 +1,8 @@
 """Find the diameter that a line would have without its lesions.
 
-A healthy vessel narrows gently, steps down at a fork, and does not widen. Viterbi's search finds the course of that
-kind which most of the line agrees with. The sections that do agree are healthy, and the reference runs through them.
+A healthy vessel narrows gently, steps down at a fork, and does not widen. Viterbi's search finds the course
+of that kind which most of the line agrees with. The sections that agree are healthy, and the reference runs
+through them.
 """
 
 import math
@@ -21,13 +22,13 @@ _MISS = 0.15
 """A section that is off by this share disagrees fully. How much further off it is makes no difference."""
 
 _WIDER = 0.8
-"""Disagreeing costs a little less for a wide section, so that in doubt a dilatation is one, and its neighbour no stenosis."""
+"""A wide section disagrees a little less, so that in doubt it is dilated, and its neighbour is no stenosis."""
 
 _TAPER = 0.08
 """The steepest healthy loss of diameter for each unit of length."""
 
 _GENTLE, _BORDER, _ABRUPT = 1.5, 3.0, 14.0
-"""Costs of changing the diameter by one unit, as lengths of disagreeing vessel: by taper, at a new class, or otherwise."""
+"""The length of disagreeing vessel that a unit change of diameter costs: by taper, at a new class, or else."""
 
 _DEEPEST_STEP = 0.4
 """A fork leaves a line at least this share of its diameter. Short of that, it loses at most the branch's area."""
@@ -51,7 +52,7 @@ _COARSE, _FINE = 1.5, 0.3
 class Calibres(NamedTuple):
     """For each section of all lines: its distance along, its diameter or NaN, and the length that it speaks for.
 
-    `forks` is (N, 3): the diameter of a branch that leaves there, or 0, for those that lean back, neither way, and on.
+    `forks` is (N, 3): the diameter of the branches that leave there leaning back, neither way, and on; else 0.
     `borders` flags a new class.
     """
 
@@ -198,7 +199,7 @@ def _spread(
     logs: np.ndarray,
     steps: np.ndarray,
 ) -> None:
-    """Fill `logs` with the path's logarithm at each section, and `steps` with the sum of its steps at forks so far."""
+    """Fill `logs` with the path's logarithm at each section, and `steps` with its steps at forks so far."""
     total = 0.0
     for at in range(len(bins)):
         has_step = bins[at, _NEW_CLASS] > 0 or (at > 0 and bins[at - 1, _NEW_CLASS] > 0)

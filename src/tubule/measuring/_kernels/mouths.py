@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tubule._kernels.jit import helper, kernel
-from tubule.measuring._kernels.arms import apart, middle_of
+from tubule.measuring._kernels.outlooks import apart, middle_of
 
 _WINDOW = 6.0
 """A line is compared with its parent for this many radii of their junction to either side."""
 
 _SUNK, _LIFTED = -0.4, 2.0
-"""The centre of a sac's dome lies between this far inside and this far outside its parent's wall, in its own radii."""
+"""The centre of a sac's dome lies within these heights above its parent's wall, in its own radii."""
 
 _NECK = 0.9
 """A sac has a neck if a ball of this share of its dome's radius cannot pass."""
@@ -29,7 +29,7 @@ _LEAST_DOME = 1.5
 """In voxels. A smaller radius shows no shape."""
 
 _FLARE = 1.15
-"""Near its parent, a line's ball is cut down to this many times its calibre: the rest of it is the parent's lumen."""
+"""Near its parent, a line's ball is cut down to this many calibres. The rest is the parent's lumen."""
 
 
 class Track(NamedTuple):
@@ -50,8 +50,9 @@ def share_mouths(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Return the line that owns each point, and the radius with which it claims voxels.
 
-    `joints`, `calibres` and `is_tip` are (L, 2), for the start and the end of each line; a joint is the parent's point
-    there, or -1. Also return the (L, 2) points at the centres of sacs, or -1, and flag the lines that are only a sac.
+    `joints`, `calibres` and `is_tip` are (L, 2), for the start and the end of each line; a joint is the
+    parent's point there, or -1. Also return the (L, 2) points at the centres of sacs, or -1, and flag the lines
+    that are only a sac.
     """
     owners, radii = track.line.copy(), track.radii.copy()
     domes, is_sac = np.full(joints.shape, -1), np.zeros(len(joints), np.bool_)
@@ -92,7 +93,7 @@ def share_mouths(
 def _heights(
     track: Track, first: int, way: int, size: int, joint: int, finest: float, beyond: np.ndarray
 ) -> int:
-    """Fill `beyond` with how far a line's points lie outside its parent's balls, until they are far; return the count."""
+    """Fill `beyond` with how far a line's points lie outside its parent's balls; return how many are near."""
     parent, radii = track.line[joint], track.radii
     window = int(_WINDOW * (radii[joint] / finest + 1))
     low, high = max(joint - window, track.firsts[parent]), min(joint + window, track.lasts[parent])

@@ -75,7 +75,7 @@ def mend(
     is_open: np.ndarray,
     spare: np.ndarray,
 ) -> tuple[int, float]:
-    """Replace each mouth by the arc that best continues the wall on its two sides, over `least_span` points or more.
+    """Replace each mouth by the arc that best continues `least_span` or more points of wall on its two sides.
 
     Return the new count, which is 0 without any wall, and the share of the new outline that is true wall.
     """

@@ -21,7 +21,7 @@ _STUB = 3.0
 
 
 class Arms(NamedTuple):
-    """For each arm: its radius, a place just clear of its junction, its direction there, and how far it was followed."""
+    """For each arm: its radius, a place just clear of its junction, its direction, and how far it was seen."""
 
     calibres: np.ndarray
     places: np.ndarray

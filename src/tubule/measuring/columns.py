@@ -47,7 +47,7 @@ class Measurements:
         return "<Measurements of {} classes, {} vessels, {} lesions and {} sections>".format(*sizes)
 
     def profile(self, vessel: int, case: str | None = None) -> Columns:
-        """Return the rows of `profiles` along one vessel, from its start to its end. A cohort also needs the case."""
+        """Return the rows of `profiles` along one vessel, from start to end. A cohort also needs the case."""
         table = self.profiles
         is_on = (table["vessel"] == vessel) & np.isfinite(table["vessel_distance"])
         rows = np.flatnonzero(is_on & (table["case"] == case) if "case" in table else is_on)

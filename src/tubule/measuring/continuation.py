@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tubule.measuring._kernels.arms import Arms, look_along, match
 from tubule.measuring._kernels.facing import best_opposites
+from tubule.measuring._kernels.outlooks import Arms, look_along, match
 from tubule.measuring.courses import angles, distances
 from tubule.skeleton.sections import unit
 from tubule.skeleton.topology import Topology
@@ -17,7 +17,7 @@ _THICKNESS = 1.4
 """A pair whose one arm is e times thinner is as bad as one that turns by this many radians more."""
 
 _STUB, _SAME_WAY, _OTHER_CLASS = 1.5, 0.8, 100.0
-"""Further costs, in radians: of a stump or a sac, of two arms that both leave or both arrive, and of a new class."""
+"""Further costs, in radians: of a stump or a sac, of two arms that both leave or arrive, and of a new class."""
 
 _SHARPEST, _SHARPEST_NEW_CLASS, _CROSSING = np.radians([110, 75, 35])
 """The greatest turns: of a vessel, into another class, and of a second vessel that crosses the first in 2D."""
@@ -30,7 +30,7 @@ _SHORTEST_PIECE = 3.0
 
 
 class Pairing(NamedTuple):
-    """For each arm, numbered as in `_kernels.arms`: its node, the arm that continues it or -1, and what lies along it."""
+    """For each arm, as in `_kernels.outlooks`: its node, the arm that continues it or -1, and what lies along it."""
 
     nodes: np.ndarray
     partners: np.ndarray
