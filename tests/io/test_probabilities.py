@@ -59,3 +59,26 @@ def test_probabilities_of_another_scan_or_of_regions_are_refused(tmp_path):
     np.savez(tmp_path / "b.npz", probabilities=dense[1:].transpose(0, 3, 2, 1).copy())
     with pytest.raises(InputError, match="regions"):
         read_probabilities(tmp_path / "b.npz", volume)
+
+
+@pytest.mark.parametrize("stored", [(2, 1, 0), (0, 1, 2)])
+@pytest.mark.parametrize("mirrored_mask", [False, True])
+def test_the_axis_order_of_nnunet_is_found_though_no_voxel_is_sure(tmp_path, stored, mirrored_mask):
+    labels = np.zeros((8, 8, 8), int)
+    labels[:3, 2, 5:] = 1
+    labels[5:, 2, :3] = 2 if mirrored_mask else 0  # Then only the classes tell the orders apart.
+    dense = np.stack([np.where(labels == value, 0.9, 0.05) for value in range(3)]).astype(np.float32)
+    np.savez(tmp_path / "a.npz", probabilities=Reorientation(stored).apply(dense).copy())
+    grid = Grid(labels.shape, np.diag([-1, -1, 1, 1.0]))
+    assert_holds(read_probabilities(tmp_path / "a.npz", Volume(Foreground.from_array(labels), grid)), dense)
+    with pytest.raises(InputError, match="do not fit"):
+        read_probabilities(tmp_path / "a.npz", Volume(Foreground.from_array(np.roll(labels, 2, 1)), grid))
+
+
+@pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.99])
+def test_a_file_of_nnunet_that_is_cut_short_is_an_error(tmp_path, kept):
+    (dense, volume), path = dense_case(), tmp_path / "a.npz"
+    np.savez_compressed(path, probabilities=dense.transpose(0, 3, 2, 1).copy())
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    with pytest.raises(InputError, match=r"a\.npz: the file is cut short"):
+        read_probabilities(find_probabilities(tmp_path / "a.nii.gz"), volume)

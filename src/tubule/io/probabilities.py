@@ -4,12 +4,13 @@ import math
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from tubule.errors import InputError, check_format
 from tubule.foreground import Foreground
-from tubule.geometry import Reorientation, reorientation_between
+from tubule.geometry import PICTURE, Reorientation, reorientation_between
 from tubule.geometry.axes import AxisOrder
 from tubule.io.atomic import PathLike, replacing
 from tubule.io.folders import case_name
@@ -19,8 +20,8 @@ from tubule.volume import Grid, Volume
 
 FORMAT = 1
 _DENSE = "probabilities.npy"
-_LEAST_COVERED = 0.5
-"""Of the labelled voxels. Cleaning adds a few outside the support; another case's file covers next to none."""
+_LEAST_BELIEVED = 0.5
+"""Of the labelled voxels. Cleaning adds a few that the network doubts; another case's file backs next to none."""
 
 
 def probabilities_path(labels: PathLike) -> Path:
@@ -37,8 +38,11 @@ def find_probabilities(labels: PathLike) -> Path | None:
     ours, stock = probabilities_path(labels), Path(labels).with_name(f"{case_name(labels)}.npz")
     if ours.is_file():
         return ours
+    if not stock.is_file() or stock == Path(labels):
+        return None
     with blaming(stock):
-        return stock if zipfile.is_zipfile(stock) and zipfile.Path(stock, _DENSE).exists() else None
+        # A file that is cut short is no archive. Reading it will say so.
+        return stock if not zipfile.is_zipfile(stock) or zipfile.Path(stock, _DENSE).exists() else None
 
 
 def write_probabilities(path: PathLike, probabilities: Probabilities, grid: Grid) -> None:
@@ -59,16 +63,37 @@ def write_probabilities(path: PathLike, probabilities: Probabilities, grid: Grid
 
 def read_probabilities(path: PathLike, like: Volume) -> Probabilities:
     """Read the probabilities of the label map `like`, in its storage order. Another scan's are refused."""
-    with blaming(path), zipfile.ZipFile(path) as archive:
-        layouts = _stock(archive, like.grid) if _DENSE in archive.namelist() else _compact(path, like.grid)
-        voxels = like.foreground.voxels
-        covered = {found: np.count_nonzero(found.support.locate(voxels) >= 0) for found in layouts}
-        if max(covered.values(), default=-1) < _LEAST_COVERED * len(voxels):
+    with blaming(path):
+        if Path(path).is_file() and not zipfile.is_zipfile(path):
+            raise InputError("the file is cut short or damaged. Copy it again, or remove it.")
+        with zipfile.ZipFile(path) as archive:
+            is_stock = _DENSE in archive.namelist()
+            found, turns = _stock(archive, like.grid) if is_stock else _compact(path, like.grid)
+        fits = {turn: _fit(found, turn.inverse.apply(like.foreground)) for turn in turns}
+        best = max(fits, key=fits.__getitem__, default=None)
+        if best is None or fits[best].believed < _LEAST_BELIEVED * like.foreground.count:
             raise InputError("these probabilities do not fit the labels. Predict again, or remove the file.")
-        return max(covered, key=covered.__getitem__)
+        return found.turned(best.axes, best.flips)
 
 
-def _compact(path: PathLike, grid: Grid) -> Iterator[Probabilities]:
+class _Fit(NamedTuple):
+    """How many labelled voxels a network takes for vessel, and how many for their very class."""
+
+    believed: int
+    named: int
+
+
+def _fit(found: Probabilities, labels: Foreground) -> _Fit:
+    """Compare by the likeliest class. To be in the support tells nothing: an unsure model's is the whole scan."""
+    rows = found.support.locate(labels.voxels)
+    rows, classes = rows[rows >= 0], labels.labels[rows >= 0]
+    is_vessel = found.values[rows].max(axis=1, initial=0) >= found.background[rows]
+    is_named = is_vessel & (found.classes[rows, :1] == classes[:, None]).any(axis=1)
+    return _Fit(np.count_nonzero(is_vessel), np.count_nonzero(is_named))
+
+
+def _compact(path: PathLike, grid: Grid) -> tuple[Probabilities, list[Reorientation]]:
+    """Return our own file's content, and the turn that brings it onto `grid` if there is one."""
     with np.load(path) as stored:
         check_format({key: stored[key].item() for key in stored if key == "format_version"}, FORMAT, "it")
         shape, runs = tuple(stored["shape"].tolist()), stored["runs"].astype(np.int32)
@@ -84,19 +109,21 @@ def _compact(path: PathLike, grid: Grid) -> Iterator[Probabilities]:
     ):
         raise ValueError("its tables disagree")
     if shape == grid.shape and not (own.has_orientation and grid.has_orientation):
-        yield found
-    elif turn := reorientation_between(own, grid):
-        yield found.turned(turn.axes, turn.flips)
+        return found, [Reorientation(tuple(range(len(shape))))]
+    turn = reorientation_between(own, grid)
+    return found, [turn] if turn else []
 
 
-def _stock(archive: zipfile.ZipFile, grid: Grid) -> Iterator[Probabilities]:
-    """Yield each layout that one of nnU-Net's readers can have given; its note of which one is a pickle."""
+def _stock(archive: zipfile.ZipFile, grid: Grid) -> tuple[Probabilities, list[Reorientation]]:
+    """Return nnU-Net's, and the turn for each reader that can have made them. Its note of which is a pickle."""
     ndim, own = len(grid.shape), AxisOrder.of(grid)
     found = Probabilities.from_channels(_channels(archive, ndim))
-    turns = [Reorientation(tuple(range(ndim))[::step]) for step in (-1, 1)]
-    for turn in dict.fromkeys([*turns, AxisOrder("RAS").reversed().towards(own, ndim)]):
-        if tuple(found.support.shape[axis] for axis in turn.axes) == grid.shape:
-            yield found.turned(turn.axes, turn.flips)
+    as_stored, backwards = Reorientation(tuple(range(ndim))), Reorientation(tuple(range(ndim))[::-1])
+    # The usual one comes first, and so wins where the labels fit several alike.
+    turns = [as_stored, backwards] if grid.header is PICTURE else [backwards, as_stored]
+    turns.append(AxisOrder("RAS").reversed().towards(own, ndim))
+    shape = found.support.shape
+    return found, [turn for turn in turns if tuple(shape[axis] for axis in turn.axes) == grid.shape]
 
 
 def _channels(archive: zipfile.ZipFile, ndim: int) -> Iterator[np.ndarray]:

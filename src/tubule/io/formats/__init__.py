@@ -23,7 +23,7 @@ _SHEAR = 0.02  # Cosine between two axes; it biases a diagonal by about 1%.
 def open_file(path: Path, spacing: ArrayLike | None = None, *, labels: bool = False) -> Stored:
     """Read the header of a file or a DICOM folder. Call it, and stream the result, within `blaming`."""
     if not labels and (path.is_dir() or is_dicom(path)):
-        stored = import_module(f"{__name__}.dicom").read(path)
+        stored = import_module(f"{__name__}.dicom").read(path, use_detector=spacing is None)
     elif labels and is_dicom(path):
         stored = import_module(f"{__name__}.dicom_seg").read(path)
     else:

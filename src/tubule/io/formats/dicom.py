@@ -1,111 +1,111 @@
-"""A DICOM series or multi-frame file, through SimpleITK. It is read as an image only."""
+"""A DICOM series or multi-frame file, as an image. pydicom reads the headers, and SimpleITK the pixels."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+import tempfile
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pydicom
 import SimpleITK as sitk
+from pydicom import uid
 
 from tubule.errors import InputError
-from tubule.geometry import LPS_TO_RAS
-from tubule.io.endings import is_dicom
+from tubule.io.endings import is_dicom, is_dicom_seg
 from tubule.io.folders import visible
-from tubule.io.formats.dicom_frames import Frames, read_frames
-from tubule.io.stored import Stored, affine_from, check_size
-from tubule.volume import Grid
+from tubule.io.formats.dicom_frames import frame_count, frame_scales, place_frames
+from tubule.io.stored import Stored, check_size
 
-_IO = "GDCMImageIO"
-_SLICE_TOLERANCE = 0.1  # Of the distance between slices.
+_PIXEL_GROUPS = (0x0028, 0x7FE0)
+"""The groups of tags that describe the pixels and that hold them."""
+_SCALING = ("RescaleSlope", "RescaleIntercept", "FrameIncrementPointer")
+_SHORTEST_TAG = 8
+"""Bytes of a tag and its length, which stand before the pixels."""
 
 
-def read(path: Path) -> Stored:
-    files = _series(path) if path.is_dir() else [str(path)]
+def read(path: Path, *, use_detector: bool = True) -> Stored:
+    """Without `use_detector`, a file that gives only the size of the detector's pixels has no spacing."""
+    files = _image_files(path) if path.is_dir() else [path]
     headers = [_header(file) for file in files]
     first = headers[0]
-    *sides, depth = first.GetSize()
-    if len(files) > 1 and any(header.GetSize() != (*sides, 1) for header in headers):
+    if (series := len({header.get("SeriesInstanceUID") for header in headers})) > 1:
+        raise InputError(f"it holds {series} DICOM series. Put each series in a folder of its own.")
+    sizes = {(header.Columns, header.Rows, frame_count(header)) for header in headers}
+    if len(files) > 1 and sizes != {(first.Columns, first.Rows, 1)}:
         raise InputError("its DICOM files differ in size or hold several frames each. Convert it to NIfTI.")
-    shape = (*sides, depth * len(files)) if depth * len(files) > 1 else tuple(sides)
-    check_size(shape)
-    if depth > 1:
-        frames = read_frames(files[0], depth)
-        slices: Callable[[], Iterator[np.ndarray]] = partial(_rescaled_frames, files[0], frames)
+    check_size((first.Columns, first.Rows, len(files) * frame_count(first)))
+    grid, order = place_frames(headers, path, use_detector=use_detector)
+    if len(files) > 1:
+        planes = partial(_slices, [(files[index], headers[index]) for index in order])
     else:
-        frames = Frames(np.array([header.GetOrigin() for header in headers]))
-        slices = partial(_slices, files)
-    grid = _grid(first, shape, frames)
-    return Stored(grid, slices, reverse=True, channels=first.GetNumberOfComponents(), channel_axis=len(shape))
+        planes = partial(_frames, files[0], first, order)
+    has_palette = first.get("PhotometricInterpretation") == "PALETTE COLOR"
+    channels = 3 if has_palette else int(first.get("SamplesPerPixel") or 1)
+    return Stored(grid, planes, reverse=True, channels=channels, channel_axis=len(grid.shape))
 
 
-def _grid(first: sitk.ImageFileReader, shape: tuple[int, ...], frames: Frames) -> Grid:
-    axes, origin = (np.reshape(first.GetDirection(), (3, 3)) * first.GetSpacing()).T, first.GetOrigin()
-    if frames.plane is not None:
-        axes[:2] = frames.plane
-    if len(shape) == 3 and frames.positions is not None:
-        # From the slices' own positions, which keeps a gantry tilt that ITK drops.
-        axes[2], origin = _slice_step(frames.positions), frames.positions[0]
-    grid = Grid(shape, LPS_TO_RAS @ affine_from(axes[: len(shape)], np.array(origin)))
-    return grid if frames.has_spacing else replace(grid.with_spacing((1, 1, 1)), has_spacing=False)
+def _image_files(folder: Path) -> list[Path]:
+    # People save a segmentation beside the slices that it was drawn on.
+    if files := [path for path in visible(folder) if is_dicom(path) and not is_dicom_seg(path)]:
+        return files
+    raise InputError("the folder holds no DICOM files. Name an image file, or the folder of one series.")
 
 
-def _pixels(file: str) -> np.ndarray:
-    # Each slice has its own scale, and so its own type.
-    return sitk.GetArrayFromImage(sitk.ReadImage(file, imageIO=_IO)).astype(np.float32)
+def _header(path: Path) -> pydicom.Dataset:
+    damaged = f"{path.name} is damaged or holds no image. Copy it again, or move it out of the folder."
+    with path.open("rb") as file:
+        try:
+            header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+            bits = header.Rows * header.Columns * header.BitsAllocated * frame_count(header)
+        except Exception as error:  # Damaged bytes raise every kind of error.
+            raise InputError(damaged) from error
+        rest = path.stat().st_size - file.tell()
+    # ITK pads pixels that are cut short. It does notice if they are compressed.
+    syntax = header.file_meta.get("TransferSyntaxUID", uid.ImplicitVRLittleEndian)
+    if syntax.is_transfer_syntax and not (syntax.is_compressed or syntax.is_deflated):
+        is_subsampled = header.get("PhotometricInterpretation") == "YBR_FULL_422"
+        samples = 2 if is_subsampled else header.get("SamplesPerPixel") or 1
+        tag_bytes = _SHORTEST_TAG if syntax.is_implicit_VR else _SHORTEST_TAG + 4
+        if rest < tag_bytes + bits * samples // 8:
+            raise InputError(f"{path.name} is cut short. Copy it again.")
+    return header
 
 
-def _slices(files: list[str]) -> Iterator[np.ndarray]:
-    return (_pixels(file).ravel() for file in files)
+def _slices(slices: Sequence[tuple[Path, pydicom.Dataset]]) -> Iterator[np.ndarray]:
+    for path, header in slices:
+        yield from _frames(path, header, [0])
 
 
-def _rescaled_frames(file: str, frames: Frames) -> Iterator[np.ndarray]:
-    pixels = _pixels(file)
-    _, first_slope, first_intercept = min(frames.scales)  # ITK has applied these to every frame.
-    for index, slope, intercept in frames.scales:
-        yield (pixels[index].ravel() - first_intercept) * (slope / first_slope) + intercept
+def _frames(path: Path, header: pydicom.Dataset, order: Sequence[int]) -> Iterator[np.ndarray]:
+    """Yield a file's frames in their real units, such as Hounsfield's."""
+    has_groups = "SharedFunctionalGroupsSequence" in header or "PerFrameFunctionalGroupsSequence" in header
+    if frame_count(header) == 1 and not has_groups:
+        yield _decoded(path).astype(np.float32).ravel()
+        return
+    stored, scales = _unscaled(path), frame_scales(header)
+    for index in order:
+        slope, intercept = scales[index]
+        yield (stored[index].ravel() * slope + intercept).astype(np.float32)
 
 
-def _series(folder: Path) -> list[str]:
-    """Return the files of the folder's one series, in slice order."""
-    present = {path.name for path in visible(folder) if is_dicom(path)}
-    if not present:
-        raise InputError("the folder holds no DICOM files. Name an image file, or the folder of one series.")
-    identifiers = sitk.ImageSeriesReader.GetGDCMSeriesIDs(str(folder))
-    if len(identifiers) != 1:
-        raise InputError(f"it holds {len(identifiers)} DICOM series. Put each series in a folder of its own.")
-    files = sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder), identifiers[0])
-    if lost := present - {Path(file).name for file in files}:
-        raise InputError(
-            f"{min(lost)} is damaged or holds no image. Copy it again, or move it out of the folder."
-        )
-    return [file for file in files if Path(file).name in present]
+def _unscaled(path: Path) -> np.ndarray:
+    """Decode a copy of the pixels alone. ITK scales frames by the first one's slope, or none, by their kind."""
+    whole, bare = pydicom.dcmread(path, force=True), pydicom.Dataset()
+    if "PixelData" not in whole and "FloatPixelData" not in whole:
+        raise EOFError
+    for group in _PIXEL_GROUPS:
+        bare.update({element.tag: element for element in whole.group_dataset(group)})
+    for keyword in (*_SCALING, "PixelSpacing"):
+        bare.pop(keyword, None)
+    bare.SOPClassUID = uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage
+    bare.SOPInstanceUID = uid.generate_uid()
+    bare.file_meta = pydicom.dataset.FileMetaDataset()
+    bare.file_meta.TransferSyntaxUID = whole.file_meta.get("TransferSyntaxUID", uid.ImplicitVRLittleEndian)
+    with tempfile.TemporaryDirectory() as folder:
+        pydicom.dcmwrite(copy := Path(folder, "pixels.dcm"), bare, enforce_file_format=True)
+        del whole, bare
+        return _decoded(copy)
 
 
-def _header(file: str) -> sitk.ImageFileReader:
-    reader = sitk.ImageFileReader()
-    reader.SetImageIO(_IO)
-    reader.SetFileName(file)
-    reader.ReadImageInformation()
-    # GDCM pads pixel data that is cut short, so compare the length that uncompressed data declare.
-    declared = (
-        reader.GetSize()[0] * reader.GetSize()[1] * reader.GetSize()[2] * reader.GetNumberOfComponents()
-    )
-    declared = declared * int(reader.GetMetaData("0028|0100")) // 8
-    data = Path(file).read_bytes()
-    length = (declared + declared % 2).to_bytes(4, "little")
-    for tag in (b"\xe0\x7f\x10\0OW\0\0", b"\xe0\x7f\x10\0OB\0\0", b"\xe0\x7f\x10\0"):
-        if 0 <= (start := data.find(tag + length)) > len(data) - declared - len(tag + length):
-            raise InputError(f"{Path(file).name} is cut short at byte {start:,}. Copy it again.")
-    return reader
-
-
-def _slice_step(positions: np.ndarray) -> np.ndarray:
-    steps = np.diff(positions, axis=0)
-    step, lengths = steps.mean(axis=0), np.linalg.norm(steps, axis=1)
-    if not np.linalg.norm(steps - step, axis=1).max() < _SLICE_TOLERANCE * np.linalg.norm(step):
-        raise InputError(
-            f"its slices lie {lengths.min():g} to {lengths.max():g} mm apart: some are missing or doubled. "
-            "Export the whole series again."
-        )
-    return step
+def _decoded(path: Path) -> np.ndarray:
+    return sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))

@@ -1,66 +1,144 @@
-"""The frames of an enhanced DICOM file, through pydicom. ITK takes its place and scale from the first."""
+"""What DICOM headers say of the size, place and scale of an image's frames.
+
+ITK picks these tags by the kind of image, takes all from the first frame, and makes up what is missing.
+"""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+from pydicom import Dataset
 
 from tubule.errors import InputError
+from tubule.geometry import LPS_TO_RAS
+from tubule.io.formats.dicom_planes import frame_values
+from tubule.io.messages import log
+from tubule.io.stored import affine_from
+from tubule.volume import Grid
+
+_SLICE_TOLERANCE = 0.1
+"""Of the distance between slices."""
+_SAME = 1e-3
+"""In mm, and for cosines. Files round each frame's numbers on their own."""
+_AT_THE_DETECTOR = ("ImagerPixelSpacing", "NominalScannedPixelSpacing", "ImagePlanePixelSpacing")
+_CENTIMETRES = 3
+"""The code for them in an ultrasound region."""
 
 
-class Frames(NamedTuple):
-    """What a file says about its frames, in the order in which they lie in space.
-
-    Attributes
-    ----------
-    positions : (N, 3) float or None
-        Each frame's origin in LPS mm.
-    scales : sequence of (int, float, float)
-        Each frame's index in the file, slope and intercept.
-    plane : (2, 3) float or None
-        The steps from one column to the next, and from one row to the next.
-    has_spacing : bool
-        False for a film, or a stack without a distance between its frames.
-    """
-
-    positions: np.ndarray | None
-    scales: Sequence[tuple[int, float, float]] = ()
-    plane: np.ndarray | None = None
-    has_spacing: bool = True
+def frame_count(header: Dataset) -> int:
+    """Return how many frames a file holds."""
+    return int(header.get("NumberOfFrames") or 1)
 
 
-def read_frames(file: str, count: int) -> Frames:
-    """Read what the file says about each of its `count` frames."""
-    import pydicom
+def frame_scales(header: Dataset) -> list[tuple[float, float]]:
+    """Return the slope and the intercept of each frame of a file."""
+    slopes = frame_values(header, "PixelValueTransformationSequence", "RescaleSlope")
+    intercepts = frame_values(header, "PixelValueTransformationSequence", "RescaleIntercept")
+    return [(float(slope or 1), float(shift or 0)) for slope, shift in zip(slopes, intercepts, strict=True)]
 
-    header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
-    shared = header.get("SharedFunctionalGroupsSequence") or []
-    own = header.get("PerFrameFunctionalGroupsSequence") or [pydicom.Dataset()] * count
-    if len(own) != count:
-        raise InputError(f"it holds {count} frames, but describes {len(own)}. Export it again.")
 
-    def each(group: str, key: str, default: Any) -> np.ndarray:
-        entries: list[Any] = [
-            next((part[group][0] for part in (frame, *shared) if part.get(group)), {}) for frame in own
-        ]
-        return np.array([entry.get(key) or default for entry in entries], float)
+def place_frames(headers: Sequence[Dataset], source: Path, *, use_detector: bool) -> tuple[Grid, list[int]]:
+    """Return the grid of one file's frames or of a series' slices, and their numbers in the grid's order."""
+    first, count = headers[0], sum(map(frame_count, headers))
+    described = len(first.get("PerFrameFunctionalGroupsSequence") or ())
+    if described and described != frame_count(first):
+        raise InputError(f"it holds {frame_count(first)} frames, but describes {described}. Export it again.")
+    cosines = _common(_table(headers, "PlaneOrientationSequence", "ImageOrientationPatient", 6))
+    directions = np.eye(2, 3) if cosines is None else cosines.reshape(2, 3)
+    positions = _table(headers, "PlanePositionSequence", "ImagePositionPatient", 3)
+    shape, axes, order = [first.Columns, first.Rows], [*directions], list(range(count))
+    onward = None
+    if count > 1:
+        normal = np.cross(*directions)
+        if positions is not None and (len(headers) > 1 or np.ptp(positions, axis=0).any()):
+            order = np.argsort(positions @ normal, kind="stable").tolist()
+            onward = _slice_step(positions[order])  # It keeps the tilt of a gantry.
+        elif len(headers) > 1:
+            raise InputError("its DICOM files do not say where they lie. Name one of them, or convert them.")
+        elif distance := _frame_distance(first):
+            onward = normal * distance
+        shape.append(count)
+        axes.append(normal if onward is None else onward)
+    origin = np.zeros(3) if positions is None else positions[order[0]]
+    unit_axes = np.array([axis / (np.linalg.norm(axis) or 1) for axis in axes])
+    affine = LPS_TO_RAS @ affine_from(unit_axes, origin)
+    grid = Grid(tuple(shape), affine, has_spacing=False, has_orientation=cosines is not None)
+    is_film = count > 1 and onward is None
+    if is_film or (sizes := _pixel_size(headers, source, use_detector)) is None:
+        return grid, order
+    depth = [] if onward is None else [np.linalg.norm(onward)]
+    return grid.with_spacing([*sizes[::-1], *depth]), order
 
-    planes = np.c_[
-        each("PlaneOrientationSequence", "ImageOrientationPatient", [0] * 6),
-        each("PixelMeasuresSequence", "PixelSpacing", [0] * 2),
-    ]
-    if np.ptp(planes, axis=0).max() > 1e-3:
+
+def _table(headers: Sequence[Dataset], group: str, key: str, width: int) -> np.ndarray | None:
+    """Return a row of numbers for each frame, or None unless all frames have them."""
+    rows: list[Any] = [value for header in headers for value in frame_values(header, group, key)]
+    if not all(rows) or any(np.size(row) != width for row in rows):
+        return None
+    return np.array(rows, float).reshape(len(rows), width)
+
+
+def _common(table: np.ndarray | None) -> np.ndarray | None:
+    """Return the row that all frames share. Zeros stand for a value that is not known."""
+    if table is None or not table.any():
+        return None
+    if np.ptp(table, axis=0).max() > _SAME:
         raise InputError("its frames differ in direction or pixel size. Export one stack of parallel frames.")
-    plane = planes[0, :6].reshape(2, 3) * planes[0, [7, 6], None]
-    positions = each("PlanePositionSequence", "ImagePositionPatient", [np.nan] * 3)
-    placed = bool(np.isfinite(positions).all())
-    order = np.argsort(np.nan_to_num(positions) @ np.cross(*plane), kind="stable").tolist()
-    slopes = each("PixelValueTransformationSequence", "RescaleSlope", 1).tolist()
-    intercepts = each("PixelValueTransformationSequence", "RescaleIntercept", 0).tolist()
-    spaced = header.get("SpacingBetweenSlices") or header.get("GridFrameOffsetVector")
-    return Frames(
-        positions[order] if placed else None,
-        [(index, slopes[index], intercepts[index]) for index in order],
-        plane if plane.any() else None,
-        bool(placed or spaced or each("PixelMeasuresSequence", "SpacingBetweenSlices", 0).all()),
+    return table[0]
+
+
+def _pixel_size(headers: Sequence[Dataset], source: Path, use_detector: bool) -> np.ndarray | None:
+    """Return the mm between rows and between columns: in the patient if known, and else at the detector."""
+
+    def stated(group: str, key: str) -> np.ndarray | None:
+        sizes = _common(_table(headers, group, key, 2))
+        return sizes if sizes is not None and (sizes > 0).all() else None
+
+    first, own = headers[0], stated("PixelMeasuresSequence", "PixelSpacing")
+    candidates = (stated("FramePixelDataPropertiesSequence", key) for key in _AT_THE_DETECTOR)
+    detector = next((sizes for sizes in candidates if sizes is not None), None)
+    if detector is None:
+        return _ultrasound_size(first) if own is None else own
+    # By the standard, a PixelSpacing that merely repeats the detector's has not been calibrated.
+    if own is not None and (first.get("PixelSpacingCalibrationType") or not np.allclose(own, detector)):
+        return own
+    if not use_detector:
+        return None
+    log.warning(
+        f"{source} gives only the size of the detector's pixels, {detector[0]:g} mm. The X-ray beam magnifies "
+        "the patient, so lengths will be too great. Give the size in the patient with --spacing."
     )
+    return detector
+
+
+def _ultrasound_size(header: Dataset) -> np.ndarray | None:
+    """Return the pixel size that all pictures of tissue on an ultrasound screen share."""
+    sizes = {
+        (10 * abs(region.PhysicalDeltaY), 10 * abs(region.PhysicalDeltaX))
+        for region in header.get("SequenceOfUltrasoundRegions") or ()
+        if region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == _CENTIMETRES
+        and region.get("PhysicalDeltaX")
+        and region.get("PhysicalDeltaY")
+    }
+    return np.array(sizes.pop()) if len(sizes) == 1 else None
+
+
+def _frame_distance(header: Dataset) -> float | None:
+    """Return the mm between frames that have no positions of their own."""
+    if offsets := header.get("GridFrameOffsetVector"):
+        return float(_slice_step(np.array(offsets, float)[:, None])[0])
+    stated = frame_values(header, "PixelMeasuresSequence", "SpacingBetweenSlices")[0]
+    distance = stated or header.get("SpacingBetweenSlices")
+    return float(distance) if distance else None
+
+
+def _slice_step(positions: np.ndarray) -> np.ndarray:
+    steps = np.diff(positions, axis=0)
+    step, lengths = steps.mean(axis=0), np.linalg.norm(steps, axis=1)
+    if not np.linalg.norm(steps - step, axis=1).max() < _SLICE_TOLERANCE * np.linalg.norm(step):
+        raise InputError(
+            f"its slices lie {lengths.min():g} to {lengths.max():g} mm apart: some are missing or doubled. "
+            "Export the whole series again."
+        )
+    return step

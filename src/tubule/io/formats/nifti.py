@@ -27,6 +27,10 @@ from tubule.volume import Grid
 _MM_PER_UNIT_CODE = {1: 1e3, 3: 1e-3}
 _VECTOR_INTENT = 1007
 _CARET_EXTENSION = 30
+_NO_SPACING = b"voxel size unknown"
+"""The description of a file whose voxels of 1 mm are made up. The format has no way of its own to say so."""
+_SHEAR = 1e-4
+"""The cosine between two axes from which on ITK refuses an sform."""
 
 
 def read(path: Path, ending: str) -> Stored:
@@ -56,8 +60,9 @@ def read(path: Path, ending: str) -> Stored:
             "The sform is used; other programs may use pixdim."
         )
     oriented = bool(header["qform_code"] or header["sform_code"])
+    has_spacing = header["descrip"] != _NO_SPACING or not np.allclose(stated, 1)
     return Stored(
-        Grid(shape, affine, has_orientation=oriented, header=header),
+        Grid(shape, affine, has_spacing=bool(has_spacing), has_orientation=oriented, header=header),
         partial(file_values, path, _encoding(ending), dtype, shape, channels=channels, skip=offset),
         reverse=True,
         channels=channels,
@@ -69,6 +74,10 @@ def read(path: Path, ending: str) -> Stored:
 
 def write(path: Path, ending: str, content: Content) -> None:
     header = _header_for(content.grid)
+    if not content.grid.has_spacing:
+        header["descrip"] = _NO_SPACING
+    elif header["descrip"] == _NO_SPACING:
+        header["descrip"] = b""
     header.set_data_dtype(content.dtype)
     header.set_slope_inter(1, 0)
     header.set_intent("none")
@@ -124,7 +133,24 @@ def _forms_agree(header: Any) -> bool:
         qform, sform = header.get_qform(), header.get_sform()
     except (ValueError, HeaderDataError):  # No rotation has this quaternion.
         return False
-    return bool(np.allclose(qform, sform, rtol=0, atol=0.01 * np.abs(sform[:3, :3]).max()))
+    if not np.isfinite(sform).all():
+        return False
+    tolerance = 0.01 * np.abs(sform[:3, :3]).max()
+    return any(np.allclose(qform, form, rtol=0, atol=tolerance) for form in (sform, _upright(sform)))
+
+
+def _is_sheared(affine: np.ndarray) -> bool:
+    directions = affine[:3, :3] / (np.linalg.norm(affine[:3, :3], axis=0) + np.finfo(float).tiny)
+    return bool(np.abs(np.triu(directions.T @ directions, 1)).max() > _SHEAR)
+
+
+def _upright(affine: np.ndarray) -> np.ndarray:
+    """Stack the slices at right angles, as ITK does with those of a tilted gantry. A qform holds no shear."""
+    lengths = np.linalg.norm(affine[:3, :3], axis=0)
+    directions, parts = np.linalg.qr(affine[:3, :3])
+    upright = affine.copy()
+    upright[:3, :3] = directions * np.where(parts.diagonal() < 0, -lengths, lengths)
+    return upright
 
 
 def _header_for(grid: Grid) -> Any:
@@ -134,13 +160,14 @@ def _header_for(grid: Grid) -> Any:
         extensions, header = header.extensions, header.as_byteswapped("<")
         header.extensions = Nifti1Extensions(extensions)
         header["dim"] = [len(grid.shape), *grid.shape, *[1] * (7 - len(grid.shape))]
+        sform = header.get_sform()
+        if header["sform_code"] and not header["qform_code"] and _is_sheared(sform):
+            header.set_qform(_upright(sform), code=int(header["sform_code"]))
         return header
     header = (Nifti1Header if max(grid.shape) < 2**15 else Nifti2Header)(endianness="<")
     header.set_data_shape(grid.shape)
     header.set_sform(grid.affine, code="scanner")
-    header.set_qform(grid.affine, code="scanner")
-    if not _forms_agree(header):  # A qform cannot hold a shear.
-        header["qform_code"] = 0
+    header.set_qform(_upright(grid.affine), code="scanner")
     header.set_xyzt_units("mm" if grid.has_spacing else "unknown")
     return header
 

@@ -26,8 +26,15 @@ from tubule.io.text_input import read_json
 from tubule.io.units import mm_per
 
 _NOTE_TAG = 65333  # In the range that is free for private use.
-_MM_PER_RESOLUTION_UNIT = {2: 25.4, 3: 10.0, 4: 1.0, 5: 1e-3}
-_PLACEHOLDER_DPI = (0, 1, 72, 96)
+_INCH = 25.4
+_MM_PER_RESOLUTION_UNIT = {2: _INCH, 3: 10.0, 4: 1.0, 5: 1e-3}
+_PRINT_DPI = (1, 72, 96, 120, 144, 150, 180, 240, 300, 350, 360, 600, 720, 1200, 2400)
+"""Editors and converters restate these in other units. None is a round length, so no microscope has them."""
+_PRINT_DOTS_PER_CM = (1, 28, 37, 38, 59, 72, 96, 118, 236, 100 / 2.54, 200 / 2.54, 400 / 2.54)
+"""The same rounded, or with only the unit changed; and those that are a true size where it is spelled out."""
+_PRINT_TOLERANCE = 5e-4
+"""Relative. It covers 72 dpi as 28.35 or 28.34 dots per cm."""
+_NO_SIZES = (0.0, 0.0, 0.0)
 _MAX_FLUORESCENCE_CHANNELS = 4
 _LOSSY = {tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.OJPEG}
 
@@ -182,7 +189,7 @@ def _sidecar(path: Path, ndim: int) -> tuple[Path | None, tuple[float, ...] | No
 def _spacing(tiff: Any, ndim: int, path: Path) -> tuple[float, ...] | None:
     """Return mm along (page,) row and column, if the file states all of them."""
     depth, height, width = (_ome_sizes if tiff.is_ome else _tag_sizes)(tiff, path)
-    if not (height and width):
+    if not (height and width) or (not depth and _is_among(_INCH, width, _PRINT_DPI)):
         return None
     if ndim == 2:
         return height, width
@@ -209,21 +216,34 @@ def _ome_sizes(tiff: Any, path: Path) -> tuple[float, ...]:
     )
 
 
-def _tag_sizes(tiff: Any, path: Path) -> tuple[float, ...]:
+def _tag_sizes(tiff: Any, path: Path) -> tuple[float, float, float]:
+    """Return mm between pages, rows and columns from the resolution tags; 0 for what they do not give."""
     tags, imagej = tiff.pages.first.tags, tiff.imagej_metadata or {}
     fractions = [tags.valueof(name, (0, 1)) for name in ("YResolution", "XResolution")]
-    rows, columns = (count / length if length else 0.0 for count, length in fractions)
+    height, width = (length / count if count else 0.0 for count, length in fractions)
     unit = str(imagej.get("unit", "pixel"))
     if unit.startswith("pixel"):
-        mm, depth = _MM_PER_RESOLUTION_UNIT.get(tags.valueof("ResolutionUnit", 2), 0.0), 0.0
-        row_mm = mm
-    else:  # ImageJ leaves out a value of 1.
-        mm, row_mm = _mm(unit, path), _mm(imagej.get("yunit", unit), path)
-        depth = abs(float(imagej.get("spacing", 1))) * _mm(imagej.get("zunit", unit), path)
-    if not (mm and rows and columns):
-        return 0.0, 0.0, 0.0
-    # Editors convert the placeholder to centimetres, or change the unit and keep the number.
-    per_inch = columns * 25.4 / mm
-    if np.isclose(per_inch, _PLACEHOLDER_DPI, atol=0.03).any() or (not depth and columns == rows == 72):
-        return 0.0, 0.0, 0.0
-    return depth, row_mm / rows, mm / columns
+        mm = _MM_PER_RESOLUTION_UNIT.get(tags.valueof("ResolutionUnit", 2), 0.0)
+        sizes = 0.0, height * mm, width * mm
+        return sizes if _is_calibrated(tags, mm, sizes[1:]) else _NO_SIZES
+    mm = _mm(unit, path)
+    sizes = (
+        abs(float(imagej.get("spacing", 1))) * _mm(imagej.get("zunit", unit), path),  # It leaves out a 1.
+        height * _mm(imagej.get("yunit", unit), path),
+        width * mm,
+    )
+    # ImageJ takes the print resolution of a picture that it opens for a calibration, and saves it as one.
+    is_for_print = mm == _INCH or _is_among(_INCH, sizes[2], _PRINT_DPI)
+    return _NO_SIZES if is_for_print and "spacing" not in imagej else sizes
+
+
+def _is_calibrated(tags: Any, unit: float, sizes: tuple[float, float]) -> bool:
+    """Tell whether the plain resolution tags, in a `unit` of so many mm, are meant as the size of a pixel."""
+    if str(tags.valueof("Software", "")).startswith("InsightToolkit"):
+        return not np.allclose(sizes, 1)  # ITK states its spacing as dots per inch, and 1 mm if it has none.
+    return unit != _INCH and not _is_among(10, sizes[1], _PRINT_DOTS_PER_CM)
+
+
+def _is_among(length: float, pixel: float, resolutions: tuple[float, ...]) -> bool:
+    """Tell whether a `pixel` size comes to one of some `resolutions`, in dots per `length`. Both are in mm."""
+    return bool(np.isclose(pixel * np.array(resolutions), length, rtol=_PRINT_TOLERANCE, atol=0).any())
