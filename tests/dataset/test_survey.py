@@ -209,3 +209,17 @@ def test_a_test_set_that_numbers_the_classes_otherwise_is_refused(tmp_path):
     assert found(train, test=test) == []
     (test / "dataset.json").write_text('{"labels": {"vein": 1, "artery": 2}}')
     assert found(train, test=test) == [("names", "error")]
+
+
+def test_a_reviewed_folder_is_a_data_set_of_its_confirmed_cases(tmp_path):
+    checked = (save_dataset(tmp_path / "study", 4) / "labels").rename(tmp_path / "checked")
+    (checked / "case3.nii.gz").unlink()
+    (checked / "dataset.json").write_text(
+        '{"labels": {"a": 1, "b": 2}, "reviewed_images": "../study/images"}'
+    )
+    dataset = open_dataset(checked)
+    assert (list(dataset.cases), dataset.problems) == (["case0", "case1", "case2"], ())
+    assert dataset.cases["case0"].images[0].samefile(tmp_path / "study/images/case0.nii.gz")
+    shutil.rmtree(tmp_path / "study")
+    with pytest.raises(InputError, match="no longer in"):
+        open_dataset(checked)

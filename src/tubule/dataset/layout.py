@@ -1,19 +1,24 @@
 """Find a data set's folders, and pair images with labels."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tubule.checks import name_key
 from tubule.dataset.cases import Case, Dataset
 from tubule.dataset.problems import Problem, collecting
 from tubule.errors import InputError
 from tubule.geometry.numbering import numbering_by_name
-from tubule.io import Reading, mention, nothing_found, pair_cases
+from tubule.io import Reading, mention, nothing_found, pair_cases, read_json
 from tubule.io.atomic import PathLike
 from tubule.io.folders import candidates, case_folders, channel_files, only_file, visible
 from tubule.io.names import Declared, declaration_near, read_declared
+from tubule.wording import counted
+
+_REVIEWED_IMAGES = "reviewed_images"
+"""The key under which `tubule review` notes, in its dataset.json, the way to the scans."""
 
 
 class _Folders(NamedTuple):
@@ -120,6 +125,8 @@ def _folders(root: Path, suffix: str) -> _Folders | None:
 
 def _find_folders(root: Path, suffixes: Sequence[str], labels_only: bool) -> _Folders:
     folders = next(filter(None, (_folders(root, suffix) for suffix in suffixes)), None)
+    if folders is None and not labels_only and _REVIEWED_IMAGES in (declared := _own_declaration(root)):
+        return _Folders(_reviewed_images(root, declared[_REVIEWED_IMAGES]), root)
     if folders is None and not labels_only:
         inner = [
             path for path in visible(root) if path.is_dir() and (_folders(path, "") or _folders(path, "Tr"))
@@ -129,6 +136,28 @@ def _find_folders(root: Path, suffixes: Sequence[str], labels_only: bool) -> _Fo
             f"{root} is not a data set: it needs images/ and labels/, or imagesTr/ and labelsTr/.{hint}"
         )
     return folders or _Folders(None, root)
+
+
+def _own_declaration(folder: Path) -> dict[str, Any]:
+    """Return the dataset.json in the folder itself. One that is damaged is reported with the data set."""
+    with suppress(InputError):
+        if (file := folder / "dataset.json").is_file() and isinstance(declared := read_json(file), dict):
+            return declared
+    return {}
+
+
+def _reviewed_images(root: Path, way: object) -> Path:
+    if not isinstance(way, str):
+        raise InputError(
+            f"{root} was reviewed without scans. Give `tubule review` --images once, or put the folder beside "
+            "images/ as labels/."
+        )
+    if not (images := (root / way).resolve()).is_dir():
+        raise InputError(
+            f"the scans that {root} was reviewed with are no longer in {images}. Give `tubule review` --images "
+            "once, or put the folder beside images/ as labels/."
+        )
+    return images
 
 
 def _files(folder: Path, partners: Mapping[str, object], problems: list[Problem]) -> dict[str, Path]:
@@ -179,9 +208,12 @@ def _unpaired(cases: Mapping[str, Case], image_files: Mapping[str, Path], folder
         for name, case in cases.items()
         if not case.images
     ]
-    messages += [
-        f"{path} has no label map of its name in {folders.labels}. Add one, or remove the image."
-        for path in image_files.values()
-        if path not in used
-    ]
+    unlabelled = [path for path in image_files.values() if path not in used]
+    if unlabelled and _REVIEWED_IMAGES in _own_declaration(folders.labels):
+        mention(f"Left out, since their cases are not confirmed: {counted(len(unlabelled), 'scan')}.")
+    else:
+        messages += [
+            f"{path} has no label map of its name in {folders.labels}. Add one, or remove the image."
+            for path in unlabelled
+        ]
     return [Problem("pairs", message) for message in messages]
