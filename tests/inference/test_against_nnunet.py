@@ -27,6 +27,8 @@ CASES = {
     "2D on a volume": ({"patch": (16, 16), "flips": (0, 1)}, (2, 0.8, 1.2)),
     "ResEnc": ({"architecture": architecture(3, residual=True)}, (1, 1, 1.1)),
     "batch norm": ({"architecture": architecture(3, (8, 8), norm="BatchNorm")}, (1, 1, 1)),
+    "wide": ({"architecture": architecture(3, (16, 32))}, (1, 1, 1)),
+    "wide, batch norm": ({"architecture": architecture(3, (16, 16), norm="BatchNorm")}, (1, 1, 1)),
     "more classes than features": ({"labels": MANY}, (0.8, 1.2, 1)),
     "folds": ({"folds": 3, "labels": MANY}, (1, 1, 1)),
     "mirroring": ({"flips": (0, 1, 2), "labels": MANY}, (1, 1, 1)),

@@ -1,6 +1,7 @@
 """Rewrite a trained convolutional network into an equal one that a CPU runs faster."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
 from tubule.execution.threads import map_threads
+from tubule.inference import winograd
 from tubule.inference._norm_kernels import moments, rescale
 
 _LANES = {"AVX512": 16, "AVX2": 8}.get(torch.backends.cpu.get_cpu_capability(), 0)
@@ -39,6 +41,15 @@ def accelerate(network: nn.Module) -> nn.Module:
             del block[:]
             block.extend(layers)
     return network
+
+
+def takes_two(block: nn.Sequential) -> bool:
+    """Tell whether an accelerated block may be given a pair of tensors in the place of their concatenation."""
+    return isinstance(block[0], _Convolution)
+
+
+def _joined(parts: Sequence[torch.Tensor]) -> torch.Tensor:
+    return torch.cat(list(parts), 1) if len(parts) > 1 else parts[0]
 
 
 def _is_plain(layer: nn.Module) -> bool:
@@ -82,12 +93,29 @@ class _Convolution(nn.Module):
             return False
         return True
 
-    def forward(self, features: torch.Tensor) -> torch.Tensor:
-        layer = self.layer
-        if not (features.is_cpu and _LANES and torch.backends.mkldnn.is_available()):
-            outputs = layer(features)
+    def forward(self, features: torch.Tensor | tuple[torch.Tensor, torch.Tensor]) -> torch.Tensor:
+        """Two tensors stand for their channels together, which then need not be copied into one."""
+        layer, parts = self.layer, features if isinstance(features, tuple) else (features,)
+        if not (parts[0].is_cpu and _LANES and torch.backends.mkldnn.is_available()):
+            outputs = layer(_joined(parts))
             return functional.leaky_relu_(self.norm(outputs) if self.norm else outputs, self.slope)
         kind = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else torch.float32
+        if kind == torch.float32 and winograd.suits(layer, parts):
+            outputs = winograd.convolve(parts, layer.weight)
+            if not self.norm:
+                functional.leaky_relu_(
+                    outputs if layer.bias is None else outputs.add_(layer.bias), self.slope
+                )
+        else:
+            outputs = self._by_onednn(_joined(parts), kind)
+        if self.norm:
+            for tile in outputs:
+                _normalise(tile.flatten(end_dim=-2), self.norm, self.slope)
+        return outputs.movedim(-1, 1)
+
+    def _by_onednn(self, features: torch.Tensor, kind: torch.dtype) -> torch.Tensor:
+        """Convolve, with the channels last. Without a norm, the bias and the activation are applied too."""
+        layer = self.layer
         abreast = 1 if features.shape[-1] % self._abreast else self._abreast
         outputs = torch.ops.mkldnn._convolution_pointwise(
             _channels_last(features.to(kind)),
@@ -98,11 +126,7 @@ class _Convolution(nn.Module):
             1,
             *(("none", [], "") if self.norm else ("leaky_relu", [self.slope], "")),
         ).movedim(1, -1)
-        outputs = outputs.reshape(*outputs.shape[:-2], -1, layer.out_channels).contiguous()
-        if self.norm:
-            for tile in outputs:
-                _normalise(tile.flatten(end_dim=-2), self.norm, self.slope)
-        return outputs.movedim(-1, 1)
+        return outputs.reshape(*outputs.shape[:-2], -1, layer.out_channels).contiguous()
 
     def _weights(self, kind: torch.dtype, abreast: int) -> tuple[torch.Tensor, torch.Tensor | None]:
         """Return a kernel that computes `abreast` neighbours as one voxel, so that few channels fill a register."""

@@ -73,7 +73,11 @@ class Window:
         self.unsure, self._hints = np.zeros((2, *size), bool)
         gaussian = torch.from_numpy(outer([axis.weight for axis in self._axes])).to(device, kind)
         self._gaussian = gaussian.float()
-        self._gaussians = gaussian[..., None].expand(*network.patch, self.sums.shape[-1]).contiguous()
+        self._gaussians = gaussian[..., None]
+        if (
+            self.sums.shape[-1] <= _MOST_OUTPUTS_IN_FLOAT32
+        ):  # torch is slow to broadcast along so short an axis.
+            self._gaussians = self._gaussians.expand(*network.patch, self.sums.shape[-1]).contiguous()
 
     def sweep(self, advance: Callable[[], None]) -> Iterator[int]:
         """Run the tiles, a layer at a time. Yield the plane before which the sums are then complete.
@@ -131,18 +135,20 @@ class Window:
         self._read = stop
 
     def _run(self, tiles: list[Tile], advance: Callable[[], None]) -> None:
-        device = self._placement.network
         count = max(1, self._placement.batch_voxels // self._gaussian.numel())
         for first in range(0, len(tiles), count):
-            boxes = [self._box(tile) for tile in tiles[first : first + count]]
-            inputs = torch.stack([self._inputs[box] for box in boxes]).movedim(-1, 1).to(device)
-            with torch.autocast(device.type, self._half, enabled=self._half is not None):
-                outputs = self._network.forward(inputs).movedim(1, -1)
-            for box, output in zip(boxes, outputs, strict=True):
-                marks = self._network.marks(output.flatten(end_dim=-2), doubts=self._doubts)
-                unsure, hints = (mask.view(self._network.patch).cpu().numpy() for mask in marks)
-                self.sums[box].addcmul_(output.to(self.sums), self._gaussians)
-                self.weights[box].add_(self._gaussian)
-                self.unsure[box] |= unsure
-                self._hints[box] |= hints
-                advance()
+            self._run_batch([self._box(tile) for tile in tiles[first : first + count]], advance)
+
+    def _run_batch(self, boxes: list[tuple[slice, ...]], advance: Callable[[], None]) -> None:
+        device = self._placement.network
+        inputs = torch.stack([self._inputs[box] for box in boxes]).movedim(-1, 1).to(device)
+        with torch.autocast(device.type, self._half, enabled=self._half is not None):
+            outputs = self._network.forward(inputs).movedim(1, -1)
+        for box, output in zip(boxes, outputs, strict=True):
+            marks = self._network.marks(output.flatten(end_dim=-2), doubts=self._doubts)
+            unsure, hints = (mask.view(self._network.patch).cpu().numpy() for mask in marks)
+            self.sums[box].addcmul_(output.to(self.sums), self._gaussians)
+            self.weights[box].add_(self._gaussian)
+            self.unsure[box] |= unsure
+            self._hints[box] |= hints
+            advance()

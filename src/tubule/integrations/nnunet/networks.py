@@ -7,13 +7,14 @@ import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from torch import nn
 
 from tubule.inference import TileNetwork
-from tubule.inference.speed import accelerate
+from tubule.inference.speed import accelerate, takes_two
 from tubule.integrations.nnunet.devices import build_network
 from tubule.integrations.nnunet.settings import Mirror
 
@@ -42,7 +43,8 @@ def load_network(
         network = _built_by_trainer(checkpoint, plans, inputs, outputs)
     if network is None:
         network = build_network(configuration["architecture"], inputs, outputs)
-    network.load_state_dict(checkpoint["network_weights"])
+    network.load_state_dict(checkpoint["network_weights"], assign=True)  # They are not held twice.
+    network.float()  # People publish them in 16 bits too.
     return network
 
 
@@ -90,12 +92,33 @@ def combine(
             # A softmax does not change, and 16 bits are most precise near zero, which is now the decision.
             layer.weight.data = layer.weight.data - layer.weight.data[0]
             layer.bias.data = layer.bias.data - layer.bias.data[0]
-    forward = _Average([accelerate(fold) for fold in folds], len(patch) == 2, flips, mirror, coarse)
+    forward = _Average(list(map(_accelerated, folds)), len(patch) == 2, flips, mirror, coarse)
     patch, layer = (1, *patch)[-3:], last_layers[0]
     if layer is None or len(folds) > 1 or mirror or layer.in_channels >= outputs:
         return TileNetwork.of_logits(forward, patch, outputs, regions)
     folds[0].get_submodule("decoder.seg_layers")[-1] = nn.Identity()  # type: ignore[operator]
     return TileNetwork(forward, patch, layer.weight.data.flatten(1), layer.bias.data, regions)
+
+
+def _accelerated(network: nn.Module) -> nn.Module:
+    decoder: Any = getattr(accelerate(network), "decoder", None)
+    is_plain = _last_layer(network) is not None and type(decoder).__name__ == "UNetDecoder"
+    if is_plain and all(takes_two(stage.convs[0].all_modules) for stage in decoder.stages):
+        decoder.forward = partial(_decode, decoder)
+    return network
+
+
+def _decode(decoder: Any, skips: list[torch.Tensor]) -> torch.Tensor:
+    """Do what nnU-Net's decoder does, but join no tensors and let go of each as soon as it has served.
+
+    That takes a gigabyte less on a full-sized tile.
+    """
+    features: Any = skips.pop()
+    for upsample, stage in zip(decoder.transpconvs, decoder.stages, strict=True):
+        features = (upsample(features), skips.pop())
+        for convolution in stage.convs:
+            features = convolution(features)
+    return decoder.seg_layers[-1](features)
 
 
 def _last_layer(network: nn.Module) -> Any:
