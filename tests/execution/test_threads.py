@@ -2,10 +2,11 @@ import threading
 
 import numpy as np
 import scipy.linalg  # noqa: F401 (its own BLAS must be loaded before the settings are compared)
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from tubule import Atlas
 from tubule.execution.threads import one_blas_thread
+from tubule.execution.workers import Workers
 from tubule.refining import perceptron
 
 
@@ -30,3 +31,9 @@ def test_calls_that_overlap_leave_the_callers_setting_too():
     leave.set()
     other.join()
     assert blas_threads() == before
+
+
+def test_cases_side_by_side_each_get_one_blas_thread():
+    with threadpool_limits(2, "blas"):
+        found, _ = Workers(2).map("Counting", lambda _: blas_threads(), {"a": 0, "b": 0})
+        assert (found, blas_threads()) == ({"a": {1}, "b": {1}}, {2})

@@ -5,8 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
-from functools import wraps
+from contextlib import contextmanager, nullcontext
 from typing import ParamSpec, TypeVar
 
 from tubule.errors import InputError
@@ -39,18 +38,19 @@ def map_threads(
         yield from pool.map(function, items)
 
 
-def one_blas_thread(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Keep NumPy's matrix products to one thread during a call, since its threads spin when a core is busy.
+@contextmanager
+def blas_in_one_thread() -> Iterator[None]:
+    """Keep NumPy's matrix products to one thread, since its threads spin when a core is busy.
 
     The setting belongs to the process, so only the main thread changes it. It holds for that thread's pools too.
     """
+    from threadpoolctl import threadpool_limits
 
-    @wraps(function)
-    def limited(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-        from threadpoolctl import threadpool_limits
+    is_main = threading.current_thread() is threading.main_thread()
+    with threadpool_limits(1, "blas") if is_main else nullcontext():
+        yield
 
-        is_main = threading.current_thread() is threading.main_thread()
-        with threadpool_limits(1, "blas") if is_main else nullcontext():
-            return function(*arguments, **options)
 
-    return limited
+def one_blas_thread(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Run a public function within `blas_in_one_thread`. A job needs none: `Workers` does it for its pool."""
+    return blas_in_one_thread()(function)

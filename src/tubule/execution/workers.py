@@ -15,7 +15,7 @@ from typing import Any, TypeVar, cast
 from tubule.errors import InputError, require
 from tubule.execution.memory import Budget
 from tubule.execution.stages import Progress, silent
-from tubule.execution.threads import thread_count
+from tubule.execution.threads import blas_in_one_thread, thread_count
 
 Case = TypeVar("Case")
 Result = TypeVar("Result")
@@ -104,12 +104,13 @@ def _in_threads(
         yield from ((name, _attempt(function, case)) for name, case in cases.items())
         return
     pool = ThreadPoolExecutor(threads, initializer=budget.join)
-    try:
-        names = {pool.submit(_attempt, function, case): name for name, case in cases.items()}
-        for future in as_completed(names):
-            yield names[future], future.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with blas_in_one_thread():  # The cases fill the cores already.
+        try:
+            names = {pool.submit(_attempt, function, case): name for name, case in cases.items()}
+            for future in as_completed(names):
+                yield names[future], future.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def _on_cluster(
