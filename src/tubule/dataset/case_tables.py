@@ -1,4 +1,4 @@
-"""What files of groups and of splits share: cells that name cases."""
+"""What files of groups and of splits share: cells that name cases, each with a label beside it."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -8,10 +8,12 @@ from typing import Any
 
 from tubule.checks import name_key
 from tubule.errors import InputError
-from tubule.io import ending_of, read_json
-from tubule.io.sheets import Row, Sheet, read_rows
+from tubule.io import ending_of
+from tubule.io.sheets import Row, Sheet
 
-_CASE = "(case|scan|image|file) ?(id|name)?"
+_CASE_TITLE = "(case|scan|image|file) ?(id|name)?"
+_NUMBERED_TITLE = r"(case|scan|image|file) ?\d+"
+_VAGUE_TITLE = "name|id"
 
 
 class CaseFinder:
@@ -44,11 +46,6 @@ class CaseFinder:
         return name
 
 
-def read_table(path: Path) -> Any:
-    """Return what a JSON file holds, or the rows of any other."""
-    return read_json(path) if path.suffix.lower() == ".json" else read_rows(path)
-
-
 @contextmanager
 def explaining(path: Path, forms: str) -> Iterator[None]:
     """Name the file in each error, and show the forms that are accepted."""
@@ -58,16 +55,40 @@ def explaining(path: Path, forms: str) -> Iterator[None]:
         raise InputError(f"{path}: {error} {forms}") from None
 
 
-def sheet_of_cases(rows: list[Row], titles: str, find: CaseFinder) -> Sheet:
-    """Tell the entries from the titles, which are those of a column of cases or match `titles`."""
+def sheet_of_cases(rows: list[Row], label_title: str, find: CaseFinder) -> Sheet:
+    """Tell the entries from the titles, which are those of a column of cases or match `label_title`."""
     if not any(find(cell) for row in rows for cell in row.cells):
         raise InputError("it names no case of the data set.")
-    return Sheet.of(rows, f"{_CASE}|name|id|{titles}", lambda row: any(map(find, row.cells)))
+    titles = f"{_CASE_TITLE}|{_VAGUE_TITLE}|{label_title}"
+    return Sheet.of(rows, titles, lambda row: any(map(find, row.cells)))
 
 
-def case_column(sheet: Sheet, other_titles: str, find: CaseFinder) -> int:
-    """Return the column of cases. One with any of the `other_titles` is the last choice."""
-    return sheet.column("cases", [_CASE, "name|id", f"(?!({other_titles})$).+"], find)
+def choose_columns(sheet: Sheet, label_title: str, meaning: str, find: CaseFinder) -> tuple[list[int], int]:
+    """Return the columns of cases and that of their labels, by their titles.
+
+    A table of two columns needs no titles.
+    """
+    numbered = sheet.titled(_NUMBERED_TITLE)
+    cases = numbered or sheet.titled(_CASE_TITLE)[:1] or sheet.titled(_VAGUE_TITLE)[:1]
+    labels = sheet.titled(label_title)
+    filled = [at for at, cells in enumerate(sheet.columns) if any(cells)]
+    if len(filled) == 2:
+        cases = cases or [at for at in filled if at not in labels and any(map(find, sheet.columns[at]))][:1]
+        labels = labels or [at for at in filled if at not in cases][:1]
+    if len(labels) > 1:
+        raise InputError(f"{' and '.join(map(sheet.label, labels))} could each hold the {meaning}.")
+    if not (cases and labels):
+        lacking = meaning if cases else "cases"
+        raise InputError(f"no title says which column holds the {lacking}.")
+    return cases, labels[0]
+
+
+def table_entries(sheet: Sheet, cases: list[int], label: int, find: CaseFinder) -> Iterator[tuple[str, str]]:
+    """Yield (case, label). Of several columns of cases, some may be empty in a row."""
+    for line, cells in sheet.rows:
+        for at in cases:
+            if cells[at] or len(cases) == 1:
+                yield find.require(cells[at], line), cells[label]
 
 
 def json_entries(data: Any, find: CaseFinder) -> Iterator[tuple[str, str]]:

@@ -7,28 +7,29 @@ from pathlib import Path
 
 from tubule.dataset.case_tables import (
     CaseFinder,
-    case_column,
+    choose_columns,
     explaining,
     json_entries,
-    read_table,
     sheet_of_cases,
+    table_entries,
 )
 from tubule.errors import InputError
-from tubule.io.sheets import Row, Sheet
+from tubule.io import read_json
+from tubule.io.sheets import Row, Sheet, read_rows
 
-_NTH_CASE = r"(case|scan|image|file) ?\d+"
-_GROUP = "(group|patient|subject|participant) ?(id)?"
+_GROUP_TITLE = "(group|patient|subject|participant) ?(id)?"
 _FORMS = """The accepted forms are
   a table under the titles case,group, with a group in every row:   scan_1,patient_a
-  one group a line, without titles:   scan_1,scan_2
-  JSON of either:   {"patient_a": ["scan_1", "scan_2"]}"""
+  a table under the titles patient,scan1,scan2:   patient_a,scan_1,scan_2
+  JSON:   {"patient_a": ["scan_1", "scan_2"]}"""
 
 
 def read_groups(path: Path, names: Collection[str]) -> list[list[str]]:
-    """Return the groups of a table of cases and groups, of a file with one group a line, or of JSON."""
-    find, data = CaseFinder(names), read_table(path)
+    """Return the groups of a table of cases and groups, or of JSON."""
+    find, is_json = CaseFinder(names), path.suffix.lower() == ".json"
+    data = read_json(path) if is_json else read_rows(path)
     with explaining(path, _FORMS):
-        if path.suffix.lower() != ".json":
+        if not is_json:
             groups = _groups_of_table(path, data, find)
         elif isinstance(data, list) and all(isinstance(group, list) for group in data):
             groups = [[find.require(cell) for cell in group] for group in data]
@@ -40,45 +41,39 @@ def read_groups(path: Path, names: Collection[str]) -> list[list[str]]:
 
 
 def _groups_of_table(path: Path, rows: list[Row], find: CaseFinder) -> list[list[str]]:
-    sheet = sheet_of_cases(rows, _GROUP, find)
-    if not any(sheet.titles) and sum(any(map(find, cells)) for cells in sheet.columns) > 1:
-        return _groups_of_lines(sheet, find)
-    cases = [at for at, title in enumerate(sheet.titles) if re.fullmatch(_NTH_CASE, title)]
-    cases = cases if len(cases) > 1 else [case_column(sheet, _GROUP, find)]
-    group = sheet.column("groups", [_GROUP], lambda cell: cell or None, cases)
-    for at, cells in enumerate(sheet.columns):
-        # Such as a follow-up beside each case. A number in a spare column may as well be an age.
-        named = [find(cell) for cell in cells if at == group or not cell.isdigit()]
-        explained = at in cases or re.fullmatch(_GROUP, sheet.titles[at])
-        if any(named) and not explained and named != [find(cell) for cell in sheet.columns[cases[0]]]:
-            raise InputError(f"{sheet.label(at)} names cases too, but its title does not say so.")
-    groups = _by_label(
-        (find.require(cells[at], line), cells[group])
-        for line, cells in sheet.rows
-        for at in cases
-        if cells[at] or len(cases) == 1
-    )
+    sheet = sheet_of_cases(rows, _GROUP_TITLE, find)
+    cases, group = choose_columns(sheet, _GROUP_TITLE, "groups", find)
+    groups = _by_label(table_entries(sheet, cases, group, find))
+    _refuse_other_cases(sheet, cases, group, find)
     sheet.mention_unused(path, [*cases, group])
     return groups
 
 
-def _groups_of_lines(sheet: Sheet, find: CaseFinder) -> list[list[str]]:
-    groups = [[find.require(cell, row.line) for cell in row.cells if cell] for row in sheet.rows]
+def _refuse_other_cases(sheet: Sheet, cases: list[int], group: int, find: CaseFinder) -> None:
+    """A further column of cases, such as a follow-up beside each scan, would be lost and so could leak."""
+    own = [find(cell) for cell in sheet.columns[cases[0]]]
     for at, cells in enumerate(sheet.columns):
-        if len(set(filled := list(filter(None, cells)))) < len(filled):
-            raise InputError(f"{sheet.label(at)} repeats itself, so it may hold cases or name groups.")
-    return groups
+        if at in cases or at in sheet.titled(_GROUP_TITLE):
+            continue
+        # A number in a spare column may as well be an age.
+        named = [find(cell) for cell in cells if at == group or not cell.isdigit()]
+        if any(named) and named != own:
+            raise InputError(f"{sheet.label(at)} names cases too, but its title does not say so.")
 
 
 def _by_label(entries: Iterable[tuple[str, str]]) -> list[list[str]]:
     groups: dict[tuple[str, ...], list[str]] = {}
     for name, label in entries:
-        # Joining two groups is safe and parting one is not, so only words and numbers count: P1 is "p-01.".
-        text = re.sub(r"(?<=\d)[.,]0+$", "", unicodedata.normalize("NFKC", label).casefold())
-        if not (key := tuple(part.lstrip("0") for part in re.findall(r"\d+|[^\W\d_]+", text))):
-            # Merged cells are saved as one full cell and empty ones.
+        if not (key := _words_and_numbers(label)):  # Merged cells are saved as one full cell and empty ones.
             raise InputError(
                 f"the case '{name}' has no group: it may be alone, or belong with the one above."
             )
         groups.setdefault(key, []).append(name)
     return list(groups.values())
+
+
+def _words_and_numbers(label: str) -> tuple[str, ...]:
+    """Joining two groups is safe and parting one is not, so little of a name counts: "P1" is "p-01."."""
+    text = unicodedata.normalize("NFKC", label).casefold()
+    text = re.sub(r"(?<=\d)[.,]0+$", "", text)  # A spreadsheet may write 7 as 7.0.
+    return tuple(part.lstrip("0") for part in re.findall(r"\d+|[^\W\d_]+", text))

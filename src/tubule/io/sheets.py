@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 from tubule.checks import name_key
@@ -42,21 +43,31 @@ class Sheet:
 
         Where no cell does, the rows above count as entries, since a mistyped entry looks like a title.
         """
-        above = rows[: next((at for at, row in enumerate(rows) if is_entry(row)), len(rows))]
-        known = [sum(bool(re.fullmatch(title, name_key(cell))) for cell in row.cells) for row in above]
-        ranks = [(count, len(row.cells)) for count, row in zip(known, above, strict=True)]
-        at = ranks.index(max(ranks)) if any(known) else -1
-        titles = [name_key(cell) for cell in rows[at].cells] if any(known) else []
+        above = list(takewhile(lambda row: not is_entry(row), rows))
+
+        def known(row: Row) -> int:
+            return sum(bool(re.fullmatch(title, name_key(cell))) for cell in row.cells)
+
+        titles: list[str] = []
+        heading, body = [], rows
+        if any(map(known, above)):
+            at = above.index(max(above, key=lambda row: (known(row), len(row.cells))))
+            titles, heading, body = list(map(name_key, rows[at].cells)), rows[:at], rows[at + 1 :]
         # Tables that were pasted together repeat their titles.
-        body = [row for row in rows[at + 1 :] if list(map(name_key, row.cells)) != titles]
+        body = [row for row in body if list(map(name_key, row.cells)) != titles]
         width = max([len(titles), *(len(row.cells) for row in body)])
-        body = [Row(row.line, [*row.cells, *[""] * width][:width]) for row in body]
-        return cls([*titles, *[""] * width][:width], body, rows[: max(at, 0)])
+        return cls(
+            _padded(titles, width), [Row(line, _padded(cells, width)) for line, cells in body], heading
+        )
 
     @cached_property
     def columns(self) -> list[list[str]]:
         """The cells of each column."""
         return [[row.cells[at] for row in self.rows] for at in range(len(self.titles))]
+
+    def titled(self, pattern: str) -> list[int]:
+        """Return the columns whose title matches."""
+        return [at for at, title in enumerate(self.titles) if re.fullmatch(pattern, title)]
 
     def column(
         self, meaning: str, titles: Sequence[str], read: Callable[[str], object], taken: Collection[int] = ()
@@ -77,7 +88,8 @@ class Sheet:
 
     def label(self, column: int) -> str:
         """Name a column in a message."""
-        return f"column {column + 1}" + f" ('{self.titles[column]}')" * bool(self.titles[column])
+        title = self.titles[column]
+        return f"column {column + 1} ('{title}')" if title else f"column {column + 1}"
 
     def mention_unused(self, path: PathLike, used: Collection[int]) -> None:
         """Name the cells that play no part."""
@@ -91,15 +103,19 @@ def read_rows(path: PathLike) -> list[Row]:
     """Read a table whose cells are parted by commas, semicolons, tabs or bars, or else by spaces."""
     text = read_text(path)
     with blaming(path):
-        tables = [_parse(text, separator) for separator in _SEPARATORS]
-        best = max(tables, key=lambda rows: sum(len(row.cells) > 1 for row in rows))
-        if 2 * sum(len(row.cells) > 1 for row in best) < len(best) or not best:
-            best = max(
-                best,
-                _parse(text.replace("\t", " "), " "),
-                key=lambda rows: sum(len(r.cells) > 1 for r in rows),
-            )
-    return best
+        rows = max((_parse(text, separator) for separator in _SEPARATORS), key=_parted)
+        if _parted(rows) < len(rows) / 2 or not rows:
+            rows = max(rows, _parse(text.replace("\t", " "), " "), key=_parted)
+    return rows
+
+
+def _parted(rows: list[Row]) -> int:
+    """Count the rows that have more than one cell."""
+    return sum(len(row.cells) > 1 for row in rows)
+
+
+def _padded(cells: list[str], width: int) -> list[str]:
+    return cells + [""] * (width - len(cells))
 
 
 def _parse(text: str, separator: str) -> list[Row]:
