@@ -79,14 +79,7 @@ def claiming(
         claim = Claim(manifest, call, tag, overwrite)
         if check_first:
             claim.check(files)
-        before = {path: path.exists() and path.stat().st_ino for path in files}  # TRANSITION
-        try:  # TRANSITION
-            yield claim
-        finally:  # TRANSITION
-            for path in files:  # TRANSITION
-                if check_first and path.exists() and path.stat().st_ino != before[path]:  # noqa: SIM102 TRANSITION
-                    if not claim.owns(path):  # TRANSITION
-                        claim.adopt([path])  # TRANSITION
+        yield claim
 
 
 @dataclass(frozen=True)
