@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from tubule.io import read_labels as read_labels
     from tubule.io import write_labels as write_labels
     from tubule.jobs.export import export as export
+    from tubule.jobs.export import read_probability_map as read_probability_map
     from tubule.jobs.predict import Predictor as Predictor
     from tubule.jobs.predict import predict as predict
     from tubule.jobs.run import run as run
@@ -42,6 +43,7 @@ _HOMES = {
     "predict": "jobs.predict",
     "read_image": "io",
     "read_labels": "io",
+    "read_probability_map": "jobs.export",
     "refine": "refining",
     "run": "jobs.run",
     "skeletonize": "skeleton",

@@ -6,7 +6,7 @@ for a pair of channels, in the place of 4³ x 27. Arrays are channels last, and 
 
 import numpy as np
 
-from tubule._kernels.jit import helper, kernel
+from tubule._kernels.jit import helper, kernel, routine
 from tubule.inference._lanes import WIDTH, load, spread, store
 
 OUTPUTS, INPUTS = 4, 6
@@ -49,6 +49,20 @@ def _transform_sums(source: np.ndarray, at: int, stride: int, target: np.ndarray
 
 
 @helper
+def _spread_sums(source: np.ndarray, at: int, stride: int, target: np.ndarray, to: int, step: int) -> None:
+    """Apply the transpose of `_transform_sums`, which takes a gradient back through it."""
+    a, b = load(source, at), load(source, at + stride)
+    c, d = load(source, at + 2 * stride), load(source, at + 3 * stride)
+    even, odd, far_even, far_odd = a + c, b + d, a + 4 * c, 2 * b + 8 * d
+    store(target, to, a)
+    store(target, to + step, even + odd)
+    store(target, to + 2 * step, even - odd)
+    store(target, to + 3 * step, far_even + far_odd)
+    store(target, to + 4 * step, far_even - far_odd)
+    store(target, to + 5 * step, d)
+
+
+@helper
 def _corner(number: int, shape: tuple[int, ...]) -> tuple[int, int, int]:
     """Return the first output voxel of a block."""
     rows, columns = -(-shape[1] // OUTPUTS), -(-shape[2] // OUTPUTS)
@@ -56,18 +70,20 @@ def _corner(number: int, shape: tuple[int, ...]) -> tuple[int, int, int]:
 
 
 @helper
-def _read_block(features: np.ndarray, number: int, channel: int, block: np.ndarray) -> None:
+def _read_block(features: np.ndarray, number: int, channel: int, margin: int, block: np.ndarray) -> None:
+    """Copy a block's 4³ voxels with a `margin` of 0 or 1 around them. What lies outside the array is zero."""
     depth, height, width, channels = features.shape
     plane, row, column = _corner(number, features.shape)
-    to = 0
-    for i in range(plane - 1, plane - 1 + INPUTS):
-        for j in range(row - 1, row - 1 + INPUTS):
-            for k in range(column - 1, column - 1 + INPUTS):
-                if 0 <= i < depth and 0 <= j < height and 0 <= k < width:
-                    store(block, to, load(features, ((i * height + j) * width + k) * channels + channel))
+    side = OUTPUTS + 2 * margin
+    for i in range(side):
+        for j in range(side):
+            for k in range(side):
+                z, y, x = plane - margin + i, row - margin + j, column - margin + k
+                to = i * _PLANE + j * _ROW + k * _COLUMN
+                if 0 <= z < depth and 0 <= y < height and 0 <= x < width:
+                    store(block, to, load(features, ((z * height + y) * width + x) * channels + channel))
                 else:
                     store(block, to, spread(0))
-                to += WIDTH
 
 
 @helper
@@ -109,6 +125,55 @@ def _out_of_points(points: np.ndarray, at: int, block: np.ndarray) -> None:
 
 
 @helper
+def _gradient_into_points(block: np.ndarray, points: np.ndarray, to: int) -> None:
+    """Apply the transpose of `_out_of_points`."""
+    for row in range(0, OUTPUTS * _ROW, _ROW):
+        for at in range(row, row + OUTPUTS * _COLUMN, WIDTH):
+            _spread_sums(block, at, _PLANE, block, at, _PLANE)
+    for plane in range(0, INPUTS * _PLANE, _PLANE):
+        for at in range(plane, plane + OUTPUTS * _COLUMN, WIDTH):
+            _spread_sums(block, at, _ROW, block, at, _ROW)
+    step = points.shape[1]
+    for row in range(INPUTS**2):
+        _spread_sums(block, row * _ROW, _COLUMN, points, row * INPUTS * step + to, step)
+
+
+@routine
+def _inputs_into_points(
+    parts: tuple[np.ndarray, np.ndarray], first: int, count: int, block: np.ndarray, points: np.ndarray
+) -> None:
+    """Transform some blocks. Each row of `points` then holds one block after the other, with all its channels."""
+    to = 0
+    for number in range(first, first + count):
+        for features in parts:
+            for channel in range(0, features.shape[3], WIDTH):
+                _read_block(features, number, channel, 1, block)
+                _into_points(block, points, to)
+                to += WIDTH
+
+
+@helper
+def _add_products(
+    inputs: np.ndarray, at: int, gradients: np.ndarray, first: int, count: int, totals: np.ndarray
+) -> None:
+    """Sum over blocks four input channels from `at` on, times `WIDTH` gradients from `first` on."""
+    inward, outward = totals.shape
+    to = at * outward + first
+    a, b = load(totals, to), load(totals, to + outward)
+    c, d = load(totals, to + 2 * outward), load(totals, to + 3 * outward)
+    for number in range(count):
+        gradient, place = load(gradients, number * outward + first), np.uint64(number * inward + at)
+        a = a + inputs[place] * gradient
+        b = b + inputs[place + np.uint64(1)] * gradient
+        c = c + inputs[place + np.uint64(2)] * gradient
+        d = d + inputs[place + np.uint64(3)] * gradient
+    store(totals, to, a)
+    store(totals, to + outward, b)
+    store(totals, to + 2 * outward, c)
+    store(totals, to + 3 * outward, d)
+
+
+@helper
 def _multiply(inputs: np.ndarray, weights: np.ndarray, sums: np.ndarray, at: int, to: int, step: int) -> None:
     """Multiply `_ABREAST` blocks' channels, from `at` on, by (channels, WIDTH) weights."""
     channels = np.uint64(len(weights))
@@ -144,13 +209,7 @@ def convolve_blocks(
     sums = np.empty((POINTS, BLOCKS_AT_ONCE * outward + WIDTH), np.float32)
     for first in range(start, stop, BLOCKS_AT_ONCE):
         count = min(BLOCKS_AT_ONCE, stop - first)
-        for number in range(count):
-            to = number * inward
-            for features in parts:
-                for channel in range(0, features.shape[3], WIDTH):
-                    _read_block(features, first + number, channel, block)
-                    _into_points(block, inputs, to)
-                    to += WIDTH
+        _inputs_into_points(parts, first, count, block, inputs)
         for point in range(POINTS):
             for group in range(outward // WIDTH):
                 for number in range(0, count, _ABREAST):
@@ -160,3 +219,25 @@ def convolve_blocks(
             for channel in range(0, outward, WIDTH):
                 _out_of_points(sums, number * outward + channel, block)
                 _write_block(block, first + number, channel, outputs)
+
+
+@kernel
+def add_weight_gradient(
+    parts: tuple[np.ndarray, np.ndarray], gradient: np.ndarray, totals: np.ndarray, start: int, stop: int
+) -> None:
+    """Add what some blocks give to the gradient of the transformed weights, (POINTS, inputs, outputs)."""
+    _, inward, outward = totals.shape
+    block = np.empty(POINTS * WIDTH, np.float32)
+    inputs = np.empty((POINTS, BLOCKS_AT_ONCE * inward + WIDTH), np.float32)
+    gradients = np.empty((POINTS, BLOCKS_AT_ONCE * outward + WIDTH), np.float32)
+    for first in range(start, stop, BLOCKS_AT_ONCE):
+        count = min(BLOCKS_AT_ONCE, stop - first)
+        _inputs_into_points(parts, first, count, block, inputs)
+        for number in range(count):
+            for channel in range(0, outward, WIDTH):
+                _read_block(gradient, first + number, channel, 0, block)
+                _gradient_into_points(block, gradients, number * outward + channel)
+        for point in range(POINTS):
+            for output in range(0, outward, WIDTH):
+                for channel in range(0, inward, 4):
+                    _add_products(inputs[point], channel, gradients[point], output, count, totals[point])

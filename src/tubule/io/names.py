@@ -9,7 +9,7 @@ from typing import Any
 
 from tubule.errors import InputError
 from tubule.io.atomic import PathLike
-from tubule.io.endings import ending_of
+from tubule.io.endings import ending_of, is_dicom
 from tubule.io.labels import read_labels
 from tubule.io.messages import blaming, mention
 from tubule.io.sheets import Row, Sheet, read_rows
@@ -47,7 +47,7 @@ def read_names(path: PathLike) -> dict[int, str]:
     The file is a dataset.json, a Slicer segmentation or colour table, an ITK-SNAP label file, or a table with
     a column of values and one of names.
     """
-    if ending_of(path):
+    if ending_of(path) or is_dicom(Path(path)):
         names = read_labels(path).names
     elif Path(path).suffix.lower() == ".json":
         names = read_declared(path).names
