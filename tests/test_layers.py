@@ -18,7 +18,7 @@ LAYERS = [
     {"findings"},
     {"metrics", "measuring", "inference", "meshing"},
     {"refining"},
-    {"losses", "dataset", "exports", "ablation"},
+    {"losses", "dataset", "exports", "ablation", "reviewing"},
     {"integrations", "report"},
     {"jobs"},
     {"cli"},

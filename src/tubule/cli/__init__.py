@@ -20,6 +20,7 @@ _COMMANDS = {
     "atlas": "Learn an atlas of an anatomy from label maps.",
     "refine": "Name and clean predictions or bare masks with an atlas.",
     "measure": "Measure the branches and cross-sections of vessels.",
+    "review": "Check and correct label maps in the browser.",
     "skeleton": "Skeletonise a label map or a folder of them.",
     "evaluate": "Score predictions against the truth.",
     "export": "Write label maps as surfaces, DICOM-SEG or another format.",

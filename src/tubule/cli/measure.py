@@ -22,9 +22,10 @@ if TYPE_CHECKING:
 @click.option(
     "--pictures",
     type=click.IntRange(min=0),
+    default=12,
+    show_default=True,
     metavar="CASES",
-    help="The most cases whose surface and scan the report holds, the worst first. The others show their "
-    "centrelines.  [default: as many as fit in 20 MB]",
+    help="How many cases the report draws. The tables hold all.",
 )
 @options.overwrite
 @options.as_json

@@ -3,13 +3,18 @@
 const RUN = 5;
 const [AGREED, MISSED, EXTRA, MISNAMED] = [1, 2, 3, 4];
 
-/** Undo `_packed` of scenes.py. */
-async function unpack(text, columns) {
+/** Return the bytes that are deflated in base64. */
+async function inflate(text) {
   const letters = atob(text);
   const packed = new Uint8Array(letters.length);
   for (let at = 0; at < packed.length; at++) packed[at] = letters.charCodeAt(at);
   const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
-  const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
+  return new Uint8Array(await new Response(stream).arrayBuffer());
+}
+
+/** Undo `packed_table` of packing.py. */
+async function unpack(text, columns) {
+  const bytes = await inflate(text);
   const table = new Int32Array(bytes.length / 4);
   const size = table.length;
   for (let column = 0, at = 0; column < columns; column++) {

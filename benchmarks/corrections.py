@@ -1,0 +1,128 @@
+"""How far ten corrections on the review page take a bare brain mask. Every case is named by an atlas without it.
+
+Learning the atlases takes minutes, so a folder given as an argument keeps them for the next run.
+"""
+
+import harness  # isort: skip
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from tubule import Atlas, InputError, evaluate, io
+from tubule.findings import classes_at, grouped
+from tubule.jobs.review import opened
+from tubule.refining.pieces import Pieces, painted
+from tubule.reviewing.editor import mirror_classes
+
+BRAINS = harness.DATA / "topbrain"
+CORRECTIONS = 10
+FOLDS = 6
+MISTAKES_SEEN = 8
+"""The reviewer weighs what could be done about so many of the costliest mistakes."""
+PLACES_TRIED = 5
+"""And clicks at so many places in each."""
+
+
+def mean_dice(truth, labels):
+    width = max(truth.max(), labels.max()) + 1
+    sizes = np.bincount(truth, minlength=width) + np.bincount(labels, minlength=width)
+    return np.mean(2 * np.bincount(truth[truth == labels], minlength=width)[sizes > 0] / sizes[sizes > 0])
+
+
+def mistakes(editor, truth):
+    """Return the voxels of each connected piece with one wrong name, the costliest first."""
+    wrong = np.flatnonzero(editor.labels != truth)
+    kinds = np.where(editor.labels != truth, editor.labels * (truth.max() + 1) + truth, 0)
+    pieces, sizes = grouped(wrong, Pieces(painted(editor.support, kinds)).of_voxel), np.bincount(truth)
+    given = np.bincount(editor.labels)
+    pieces.sort(key=lambda one: -len(one) * (1 / sizes[truth[one[0]]] + 1 / given[editor.labels[one[0]]]))
+    return pieces[:MISTAKES_SEEN]
+
+
+def selections(editor, piece):
+    """Yield what a reviewer might select for a mistake, by clicks at its ends and its middle."""
+    on_axis = np.intersect1d(piece, editor.scaffold.numbers)
+    voxels = editor.voxels[on_axis if len(on_axis) else piece]
+    places = [voxels[np.square(voxels - voxels.mean(axis=0)).sum(axis=1).argmin()]]
+    while len(places) < min(PLACES_TRIED, len(voxels)):
+        places.append(voxels[np.square(voxels[:, None] - places).sum(axis=2).min(axis=1).argmax()])
+    points = [place.tolist() for place in places]
+    yield {"mode": "stretch", "point": points[0]}
+    yield {"mode": "class", "point": points[0]}
+    for at, point in enumerate(points):
+        yield {"mode": "branch", "point": point}
+        for one_name in (False, True):
+            for backwards in (False, True):
+                yield {"mode": "beyond", "point": point, "backwards": backwards, "one_name": one_name}
+            for end in points[:at]:
+                yield {"mode": "between", "point": point, "end": end, "one_name": one_name}
+
+
+def best_correction(case, truth):
+    """Return the request that gains most Dice."""
+    editor, names = case.editor, case.table.names
+    mirrored = np.arange(max(names) + 1)
+    for label, other in mirror_classes(names).items():
+        mirrored[label] = other
+    options = []
+    for piece in mistakes(editor, truth):
+        label = truth[piece[0]]
+        for selection in selections(editor, piece):
+            try:
+                chosen = case.select(selection)
+            except InputError:  # No vessel joins the two points.
+                continue
+            outcomes = [({"action": "rename", "name": names[label]}, label)]
+            if mirrored[editor.labels[piece[0]]] == label:
+                outcomes.append(({"action": "swap_sides"}, mirrored[editor.labels]))
+            for request, labels in outcomes:
+                score = mean_dice(truth, np.where(chosen, labels, editor.labels))
+                options.append((score, request | {"selection": selection}))
+    return max(options, key=lambda option: option[0])[1]
+
+
+def reviewed(truth, atlas, folder):
+    """Correct a case through the calls that the page makes, and score the confirmed file after each correction."""
+    io.write_labels(folder / "masks" / "case.nii.gz", truth.foreground.merged(), like=truth.grid)
+    with opened(
+        folder / "masks", folder / "checked", atlas=atlas, reading=io.Reading(names=truth.names)
+    ) as session:
+
+        def send(request):
+            session.edit(0, request | {"revision": session.case(0)["state"]["revision"]})
+
+        scores = []
+        for turn in range(CORRECTIONS + 1):
+            if turn:
+                with session.opened(0) as case:
+                    request = best_correction(case, classes_at(truth.foreground, case.editor.support.voxels))
+                send(request)
+            send({"action": "confirm"})
+            checked = io.read_labels(folder / "checked" / "case.nii.gz")
+            scores.append(evaluate(truth, checked, metrics=("dice",), threads=1).summary["dice"])
+    return scores
+
+
+def main(kept):
+    names = io.read_names(BRAINS / "dataset.json")
+    brains = [io.read_labels(path, names=names) for path in io.list_cases(BRAINS / "labelsTr").values()]
+    harness.print_header("Cases in the atlas", "Uncorrected", "After 5", "After 10", "Worst case after 10")
+    for size in (len(brains) - len(brains) // FOLDS, 3):
+        scores = []
+        for fold in range(FOLDS):
+            others = [brains[(fold + step) % len(brains)] for step in range(len(brains)) if step % FOLDS]
+            if not (atlas := kept / f"atlas_{size}_{fold}.npz").exists():
+                Atlas.learn(others[:size]).save(atlas)
+            for truth in brains[fold::FOLDS]:
+                with tempfile.TemporaryDirectory() as folder:
+                    scores.append(reviewed(truth, atlas, Path(folder)))
+        means = np.mean(scores, axis=0)
+        harness.print_row(size, means[0], means[5], means[-1], np.min(scores, axis=0)[-1])
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(sys.argv[1] if sys.argv[1:] else scratch))

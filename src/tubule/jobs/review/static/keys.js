@@ -1,0 +1,84 @@
+// Every key, once. A button with `data-key` does what its key does, and the help lists those that have a text.
+
+const TURNS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const TURN_STEP = 1 / 20;
+
+/** Return, for each group of the help, its entries: the keys, how they are shown, their text, and what they do. */
+function keysOf(review) {
+  const { places, queue, names } = review;
+  const digits = Array.from({ length: OFFERED }, (_, place) => `${place + 1}`);
+  const arrows = Object.keys(TURNS).flatMap((key) => [key, `Shift+${key}`]);
+  const steerBy = (key) => {
+    const [across, down] = TURNS[key.replace("Shift+", "")];
+    review.mainView.drag(across * TURN_STEP, down * TURN_STEP, { shiftKey: key.startsWith("Shift") });
+  };
+  const way = (key) => (key.startsWith("Shift") || key === "PageDown" ? -1 : 1);
+  return {
+    Find: [
+      [["d", "Shift+d"], "D", "Next doubt; with Shift, the one before", (key) => places.step("doubts", way(key))],
+      [["r", "Shift+r"], "R", "Next change by refining", (key) => places.step("changes", way(key))],
+      [["c"], "C", "Compare with before refining", () => review.compare()],
+    ],
+    Select: [
+      [["b"], "B", "The branch, from fork to fork", () => review.setMode("branch")],
+      [["s"], "S", "The stretch that has this name", () => review.setMode("stretch")],
+      [["a"], "A", "All beyond the point; again for the other side", () => review.setMode("beyond")],
+      [["w"], "W", "The way to the next click; or click with Shift", () => review.awaitEnd()],
+      [["o"], "O", "Only what has the point's name", () => review.keepOneName()],
+      [["Escape"], "Esc", "Nothing", () => review.select(null)],
+    ],
+    Correct: [
+      [digits, `1–${OFFERED}`, "Give one of the likeliest names", (key) => names.give(key - 1)],
+      [["n", "/"], "N", "Type a name, or a new one", () => names.input.focus()],
+      [["m"], "M", "Move the nearest border to the point", () => review.correct("move_border")],
+      [["x"], "X", "Swap left and right; with no selection, everywhere", () => review.correct("swap_sides")],
+      [["Delete", "Backspace"], "Del", "Remove", () => review.correct("remove")],
+      [["t"], "T", "Take back what refining changed", () => review.correct("take_back")],
+      [["z", "Control+z"], "Z", "Undo", () => review.correct("undo")],
+      [["y", "Shift+z", "Control+y", "Control+Shift+z"], "Y", "Redo", () => review.correct("redo")],
+    ],
+    Cases: [
+      [["Shift+Enter"], "⇧ ↵", "Confirm, and go to the next that is due", () => review.confirm()],
+      [["j", "k"], "J K", "Down and up the list", (key) => review.openBeside(key === "j" ? 1 : -1)],
+      [["u"], "U", "Withdraw the confirmation", () => review.case.status === "confirmed" && review.correct("reopen")],
+      [["l"], "L", "Learn from the confirmed cases", () => queue.learn()],
+    ],
+    Look: [
+      [arrows, "← →", "Turn, as dragging does; with Shift, move", steerBy],
+      [["+", "=", "-"], "+ −", "Zoom, as the wheel does", (key) => review.mainView.zoom(key === "-" ? 1 / ZOOM_STEP : ZOOM_STEP)],
+      [["f"], "F", "Fit the whole case", () => review.fit()],
+      [["PageUp", "PageDown"], "PgUp", "Step through slices, as the wheel does over one", (key) => review.stepSlice(way(key))],
+      [["v"], "V", "Make the slices large, or the tree", () => $("#stage").classList.toggle("slices-first")],
+      [["h"], "H", "Hide the labels on the scan", () => review.hideLabels()],
+      [["?"], "?", "This list", () => $("#help").showModal()],
+    ],
+  };
+}
+
+/** These work without an open case. */
+const CASELESS_KEYS = ["j", "k", "l", "?"];
+/** These may be held down. Any other, repeated by accident, could confirm or remove. */
+const REPEATING_KEYS = /Arrow|Page|^[-+=]$/;
+
+function listenToKeys(review) {
+  const groups = Object.entries(keysOf(review));
+  const actions = new Map(groups.flatMap(([, entries]) => entries.flatMap(([keys, , , act]) => keys.map((key) => [key, act]))));
+  const press = (key) => (review.case || CASELESS_KEYS.includes(key)) && actions.get(key)(key);
+  addEventListener("keydown", (event) => {
+    if (event.altKey || event.target.matches?.("input") || $("dialog[open]")) return;
+    // Shift is part of how some keyboards type a digit or a sign.
+    const isLetter = /^[a-z]$/i.test(event.key), shift = event.shiftKey && (isLetter || event.key.length > 1);
+    const key = `${event.ctrlKey || event.metaKey ? "Control+" : ""}${shift ? "Shift+" : ""}${isLetter ? event.key.toLowerCase() : event.key}`;
+    if (!actions.has(key)) return;
+    event.preventDefault();
+    if (!event.repeat || REPEATING_KEYS.test(key)) press(key);
+  });
+  for (const button of $$("[data-key]")) button.addEventListener("click", () => press(button.dataset.key));
+  // A click leaves the focus where it is, so that Enter never presses the last button again.
+  addEventListener("mousedown", (event) => event.target.closest("button") && event.preventDefault());
+  for (const input of $$("#windowing input")) input.addEventListener("keydown", ({ key }) => ["Enter", "Escape"].includes(key) && input.blur());
+  for (const button of $$("dialog button")) button.addEventListener("click", () => button.closest("dialog").close(button.value));
+  const section = ([title, entries]) =>
+    make("section", {}, make("h3", {}, title), ...entries.map(([, shown, text]) => make("p", {}, make("kbd", {}, shown), text)));
+  $("#help div").append(...groups.map(section));
+}
