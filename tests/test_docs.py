@@ -2,11 +2,14 @@
 
 import re
 import runpy
+import shutil
 from pathlib import Path
 
 import click
 import pytest
+from bs4 import BeautifulSoup
 from manual import PAGES, ROOT, blocks, commands, run_python
+from sphinx.cmd.build import build_main
 
 import tubule
 from tubule.cli import main
@@ -80,3 +83,14 @@ def test_the_script_draws_the_pictures_that_need_no_training(tmp_path):
     for name in ("fdps", "skeleton", "sections", "axes"):
         assert f"(pictures/{name}.png)" in manual
         assert 5_000 < (tmp_path / f"{name}.png").stat().st_size < 60_000
+
+
+def test_the_built_page_of_commands_has_each_under_its_own_name(tmp_path):
+    shutil.copy(ROOT / "docs" / "commands.md", tmp_path / "index.md")
+    assert build_main(["-q", "-W", "-c", str(ROOT / "docs"), str(tmp_path), str(tmp_path / "site")]) == 0
+    page = BeautifulSoup((tmp_path / "site" / "index.html").read_bytes(), "html.parser")
+    for name, command in COMMANDS.items():
+        text = page.find("section", id=f"tubule-{name}").get_text()
+        assert f"tubule {name} [OPTIONS]" in text
+        options = [option for option in command.params if isinstance(option, click.Option)]
+        assert [option.metavar for option in options if (option.metavar or "") not in text] == []

@@ -1,4 +1,7 @@
-"""Shape-aware Sampling for vessels and airways. Names load on first use, so importing is instant."""
+"""Segment, name, check and measure vessels and airways, with Shape-aware Sampling on stock nnU-Net.
+
+Names load on first use, so importing is instant.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -5,10 +5,11 @@ import random
 import shutil
 
 import numpy as np
+import pydicom
 import pytest
 import torch
 from clusters import local_cluster
-from file_makers import affine_of, save
+from file_makers import affine_of, save, save_dicom
 from mirrored_tubes import tubule
 from PIL import Image
 from stock_models import write_model
@@ -18,7 +19,7 @@ from tubule.errors import InputError
 from tubule.execution.stages import Hardware
 from tubule.integrations.nnunet.checkpoints import read_checkpoint
 from tubule.integrations.nnunet.records import digest_files
-from tubule.io import list_cases, read_image
+from tubule.io import list_cases, onto_grid, read_image
 from tubule.io.probabilities import find_probabilities, read_probabilities
 from tubule.jobs.predict import Predictor, predict
 
@@ -207,3 +208,16 @@ def test_a_cluster_and_overlapping_cases_give_the_same_files(model, scans, tmp_p
     monkeypatch.setattr("tubule.integrations.nnunet.devices.choose_device", lambda _: torch.device("cpu", 0))
     run(model, scans, "-o", "overlapping")
     assert arrays(tmp_path / "overlapping") == arrays(tmp_path / "here")
+
+
+def test_a_dicom_series_can_get_a_dicom_segmentation(model, scans, tmp_path):
+    save_dicom(tmp_path / "series" / "p1", SCAN.astype(np.int16), AFFINE)
+    run(model, tmp_path / "series", "-o", tmp_path / "plain")
+    run(model, tmp_path / "series", "-o", tmp_path / "seg", "--dicom-seg", "--probabilities")
+    run(model, tmp_path / "series" / "p1", "-o", tmp_path / "one.dcm")
+    expected = read_labels(tmp_path / "plain" / "p1.nii.gz")
+    for path in (tmp_path / "seg" / "p1.dcm", tmp_path / "one.dcm"):
+        assert pydicom.dcmread(path).Modality == "SEG"
+        assert np.array_equal(onto_grid(read_labels(path), expected.grid).array, expected.array)
+    assert "Skipped 1" in run(model, tmp_path / "series", "-o", tmp_path / "seg", "--dicom-seg").stderr
+    assert "no DICOM series" in run(model, scans, "-o", tmp_path / "no", "--dicom-seg", fails=True).stderr

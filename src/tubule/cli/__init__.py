@@ -18,8 +18,7 @@ _COMMANDS = {
     "train": "Train a model with Shape-aware Sampling.",
     "predict": "Segment images with a trained model.",
     "atlas": "Learn an atlas of an anatomy from label maps.",
-    "refine": "Name and clean predictions or bare masks with an atlas.",
-    "measure": "Measure the branches and cross-sections of vessels.",
+    "measure": "Measure whole vessels, and find their lesions.",
     "review": "Check and correct label maps in the browser.",
     "skeleton": "Skeletonise a label map or a folder of them.",
     "evaluate": "Score predictions against the truth.",
@@ -34,7 +33,11 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"tubule.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+        if cmd_name not in _COMMANDS:
+            return None
+        command = import_module(f"tubule.cli.{cmd_name}").command
+        command.name = cmd_name
+        return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -64,7 +67,7 @@ class _Messages(logging.Handler):
         message = printable(record.getMessage())
         warning = record.levelno >= logging.WARNING
         if message not in self.said:
-            print("Warning: " * warning + message, file=sys.stderr)
+            print(f"Warning: {message}" if warning else message, file=sys.stderr)
         if warning or getattr(record, "once", False):  # One job may read a file several times.
             self.said.add(message)
 
@@ -73,11 +76,14 @@ class _Messages(logging.Handler):
 @click.version_option(package_name="tubule")
 @click.pass_context
 def main(context: click.Context) -> None:
-    """Shape-aware Sampling for vessels and airways, on stock nnU-Net.
+    """Segment, name, check and measure vessels and airways, with Shape-aware Sampling on stock nnU-Net.
 
     \b
-    Example:
+    Examples:
       tubule run DATASET -o out --quick
+      tubule predict out scans -o labels
+      tubule review labels -o checked --images scans
+      tubule measure checked -o measurements
     """
     if isinstance(sys.stdout, io.TextIOWrapper):  # A class name may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -64,6 +64,7 @@ def _folds(_context: click.Context, _option: click.Parameter, text: str | None) 
 @click.option(
     "--probabilities", is_flag=True, help="Also write the probabilities, which tubule refine reads."
 )
+@click.option("--dicom-seg", is_flag=True, help="Write the labels of DICOM scans as CASE.dcm, a DICOM-SEG.")
 @click.option(
     "--step",
     type=click.FloatRange(0, 1, min_open=True),

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from tubule import io
-from tubule.errors import InputError
+from tubule.errors import InputError, require
 from tubule.execution.stages import AUTOMATIC, Hardware, Progress, silent
 from tubule.integrations.nnunet.folds import Fold
 from tubule.io.atomic import PathLike
-from tubule.jobs.predict.case import Delivery, ScanFiles
+from tubule.io.endings import is_dicom
+from tubule.jobs.predict.case import Delivery, ScanFiles, is_dicom_seg
 from tubule.jobs.predict.many import Predictions, deliver
 from tubule.jobs.predict.predictor import Models, Predictor, find_model
 
@@ -34,6 +35,7 @@ def predict(
     orientation: str | None = None,
     force: bool = False,
     probabilities: bool = False,
+    dicom_seg: bool = False,
     overwrite: bool = False,
     scheduler: str | None = None,
     hardware: Hardware = AUTOMATIC,
@@ -69,6 +71,8 @@ def predict(
         Predict even scans that are clearly not of the model's kind, or that differ in orientation.
     probabilities : bool
         Also write the probabilities, where `tubule refine` finds them.
+    dicom_seg : bool
+        Write each case as `CASE.dcm`, a DICOM segmentation of its series. An `out` that ends so says the same.
     overwrite : bool
         Predict finished cases again, and replace files that are not known as predictions.
     scheduler : str, optional
@@ -96,7 +100,7 @@ def predict(
     # With a cluster, the model here is only asked about itself.
     here = replace(hardware, device="cpu") if scheduler else hardware
     predictor = Predictor(model, **options, hardware=here)
-    cases = _cases(images, Path(out), len(predictor.channels))
+    cases = _cases(images, Path(out), len(predictor.channels), dicom_seg)
     predictor.refuse_mixed_orientations(case.images[0] for case in cases)
     delivery = Delivery(
         predictor.origin(), None if spacing is None else list(map(float, spacing)), probabilities
@@ -115,7 +119,9 @@ def predict(
         )
 
 
-def _cases(images: PathLike | Mapping[str, Sequence[PathLike]], out: Path, channels: int) -> list[ScanFiles]:
+def _cases(
+    images: PathLike | Mapping[str, Sequence[PathLike]], out: Path, channels: int, dicom_seg: bool
+) -> list[ScanFiles]:
     if isinstance(images, str | os.PathLike):
         if not Path(images).exists():
             raise InputError(f"{images} does not exist.")
@@ -123,12 +129,25 @@ def _cases(images: PathLike | Mapping[str, Sequence[PathLike]], out: Path, chann
             raise io.nothing_found(images, "images")
     else:
         found = {name: tuple(map(Path, files)) for name, files in images.items()}
-    if io.ending_of(out) is None or out.is_dir():
-        return [ScanFiles.into(out, name, files) for name, files in found.items()]
-    if len(found) != 1:
+    is_file = (io.ending_of(out) is not None or is_dicom_seg(out)) and not out.is_dir()
+    if is_file and len(found) != 1:
         raise InputError(f"there are {len(found)} cases, so -o must be a folder, and not the file {out}.")
-    io.writable_ending(out)
-    return [ScanFiles(name, files, out) for name, files in found.items()]
+    if is_file and is_dicom_seg(out):
+        dicom_seg = True
+    elif is_file:
+        io.writable_ending(out)
+        if dicom_seg:
+            raise InputError(f"a DICOM segmentation needs a file that ends in .dcm, and not {out}.")
+    if dicom_seg:
+        require("highdicom")
+        for first, *_ in found.values():
+            if not (first.is_dir() or is_dicom(first)):
+                raise InputError(f"{first} is no DICOM series, to which a DICOM segmentation must refer.")
+    if is_file:
+        return [ScanFiles(name, files, out) for name, files in found.items()]
+    if dicom_seg:
+        return [ScanFiles(name, files, out / f"{name}.dcm") for name, files in found.items()]
+    return [ScanFiles.into(out, name, files) for name, files in found.items()]
 
 
 def _on_worker(

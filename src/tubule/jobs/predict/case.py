@@ -10,6 +10,7 @@ from tubule.errors import InputError
 from tubule.execution.stages import Progress, silent
 from tubule.integrations.nnunet.records import digest_files
 from tubule.io.probabilities import probabilities_path, write_probabilities
+from tubule.io.writing import write_dicom_seg
 from tubule.jobs.predict.old_records import OldRecord
 from tubule.jobs.predict.predictor import Predictor
 from tubule.refining import Refined
@@ -20,6 +21,11 @@ _SETTINGS = {"step", "exactness", "refining"}
 """The parts of an origin that are neither the model nor the scan."""
 _ONCE_ALWAYS_OFF = ("post-processing", "orientation")
 """The parts that the origins of earlier releases lack."""
+
+
+def is_dicom_seg(labels: Path) -> bool:
+    """Tell whether an output is to be a DICOM segmentation."""
+    return labels.suffix.lower() == ".dcm"
 
 
 @dataclass(frozen=True)
@@ -101,7 +107,10 @@ class Delivery:
         except (MemoryError, RuntimeError) as error:  # torch reports a lack of memory as a RuntimeError.
             raise InputError(f"{case.images[0]}: {str(error) or 'out of memory'}") from error
         with claim.writing(origin=origin, sweep=True):
-            io.write_labels(case.labels, result, like=result)
+            if is_dicom_seg(case.labels):
+                write_dicom_seg(case.labels, result, case.images[0], automatic=True)
+            else:
+                io.write_labels(case.labels, result, like=result)
             if "unrefined" in files:
                 io.write_labels(files["unrefined"], network.volume, like=network.volume)
             if "probabilities" in files:
