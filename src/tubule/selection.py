@@ -23,8 +23,11 @@ _VALUES = re.compile(r"([0-9]{1,18})(?:\s*-\s*([0-9]{1,18}))?")
 class Selection:
     """The classes to keep, and those that count as one. Without items it keeps everything as it is.
 
-    An item is a value, a range such as `3-7`, a name, a group such as `1+2` or `aorta=1+2`, or `rest`
-    for all other classes, each on its own. A group takes its lowest value.
+    Attributes
+    ----------
+    items : tuple of str
+        Each is a value, a range such as `3-7`, a name, a group such as `1+2` or `aorta=1+2`, or `rest`
+        for all other classes, each on its own. A group takes its lowest value.
 
     Examples
     --------

@@ -67,7 +67,17 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    """A label map with its grid and class names. The dense `array` is built only when asked for."""
+    """A label map with its grid and class names. The dense `array` is built only when asked for.
+
+    Attributes
+    ----------
+    foreground : Foreground
+        The labelled voxels, in compact form.
+    grid : Grid
+        Where they lie.
+    names : dict of int to str
+        The names of those classes that have one.
+    """
 
     foreground: Foreground
     grid: Grid
@@ -91,7 +101,15 @@ class Volume:
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """Intensities, shaped `(channels, *grid.shape)`."""
+    """A scan with its grid.
+
+    Attributes
+    ----------
+    array : (channels, ...) array
+        The intensities. The other axes are the grid's.
+    grid : Grid
+        Where the voxels lie.
+    """
 
     array: np.ndarray
     grid: Grid

@@ -10,7 +10,17 @@ Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 
 @dataclass(frozen=True)
 class Hardware:
-    """What a job may use. It is no setting of a run, which may be continued on other hardware."""
+    """What a job may use. It is no setting of a run, which may be continued on other hardware.
+
+    Attributes
+    ----------
+    device : {"cuda", "mps", "cpu"}, optional
+        By default the first of these that there is.
+    gpus : int
+        How many CUDA devices train together.
+    threads : int, optional
+        By default all cores, and at most 8 for a network on a CPU.
+    """
 
     device: str | None = None
     gpus: int = 1

@@ -77,7 +77,24 @@ class Checked:
 def check(
     dataset: PathLike | Source, *, seed: int = 0, threads: int | None = None, progress: Progress = silent
 ) -> Checked:
-    """Read every case of a data set once, and list all problems. A `Source` also says how to read and split it."""
+    """Read every case of a data set once, and list all problems.
+
+    Parameters
+    ----------
+    dataset : path or Source
+        A `Source` also says how to read and split it.
+    seed : int
+        That of the split, as in `run`.
+    threads : int, optional
+        How many cases are read at once.
+    progress : callable
+        As in `tubule.predict`.
+
+    Returns
+    -------
+    Checked
+        What the data set holds, and its problems.
+    """
     source = dataset if isinstance(dataset, Source) else Source(Path(dataset))
     opened = source.open()
     with progress("Reading", len(opened.cases)) as advance:

@@ -48,7 +48,13 @@ class Diagnosis:
 
 
 def diagnose() -> Diagnosis:
-    """Examine this environment. Imports run in other processes, since a broken one may crash."""
+    """Examine this environment. Imports run in other processes, since a broken one may crash.
+
+    Returns
+    -------
+    Diagnosis
+        The versions, the device, and each problem with its remedy.
+    """
     system = f"Python {platform.python_version()} on {platform.platform()}, {thread_count(None)} cores"
     found = Diagnosis(system, {"tubule": _version("tubule")})
     for requirement in _requirements("tubule", _EXTRAS):

@@ -10,7 +10,21 @@ from tubule.io import Reading
 
 @dataclass(frozen=True)
 class Source(Reading):
-    """The arguments of `open_dataset` and `split_cases`. `channels` names the images' channels."""
+    """A data set, and how to read and split it. It also takes the options of `Reading`.
+
+    Attributes
+    ----------
+    path : path
+        An nnU-Net raw folder, or a folder with `images/` and `labels/`.
+    test : path, optional
+        A fixed test set, laid out in the same way.
+    split : str, optional
+        The shares of training, validation and test cases, by default "6:1:3", or a file that lists them.
+    groups : path, optional
+        A table of cases and groups. A group is never split.
+    channels : tuple of str
+        The names of the images' channels, such as "CT", which decide how they are normalised.
+    """
 
     path: Path
     test: Path | None = None
