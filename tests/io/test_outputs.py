@@ -289,3 +289,17 @@ def test_distinct_names_get_distinct_files_in_any_order():
     chosen = io.file_names(names)
     assert len({name.casefold() for name in chosen.values()}) == len(names)
     assert chosen == io.file_names(reversed(names))
+
+
+def test_a_file_that_joins_a_result_later_goes_with_it(tmp_path):
+    labels, extra = tmp_path / "labels", tmp_path / "extra"
+    with io.claiming([labels, extra], job="measure", inputs=[]) as claim:
+        with claim.writing(origin={"model": "a"}):
+            io.write_text(labels, "old")
+        assert not claim.is_whole(claim.result(labels), [labels, extra])
+        with claim.writing(adding_to=labels):
+            io.write_text(extra, "old")
+        assert claim.is_whole(claim.result(labels), [labels, extra])
+        assert claim.result(extra).origin == {"model": "a"}
+    write_all({labels: "new"}, sweep=True)
+    assert contents(tmp_path) == {"labels": "new"}

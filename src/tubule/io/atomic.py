@@ -29,8 +29,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
     temporary = _hidden_beside(path, batch.tag if batch else "")
     try:
         with naming(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            temporary.touch(exist_ok=False)  # Fails now, with the system's reason, in a read-only folder.
+            _create(temporary)  # Fails now, with the system's reason, in a read-only folder.
         with naming(path, temporary):
             yield temporary
             # A full disk or quota may show only when the data leave the cache.
@@ -138,6 +137,15 @@ def naming(path: Path, temporary: Path | None = None) -> Iterator[None]:
         if temporary and str(error.filename) not in ("None", str(temporary)):
             raise
         raise WriteError(error.errno, error.strerror or str(error), str(path)) from error
+
+
+def _create(path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        path.touch(exist_ok=False)
+    except FileNotFoundError:  # Another case has just deleted the folder's last file, and with it the folder.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(exist_ok=False)
 
 
 def _hidden_beside(path: Path, tag: str) -> Path:

@@ -96,7 +96,9 @@ class Claim:
     set_aside: bool = False
 
     @contextmanager
-    def writing(self, *, origin: Mapping[str, Any] | None = None, sweep: bool = False) -> Iterator[None]:
+    def writing(
+        self, *, origin: Mapping[str, Any] | None = None, sweep: bool = False, adding_to: Path | None = None
+    ) -> Iterator[None]:
         """Make one result of what this thread writes in the block: at its end, all files appear or none.
 
         Parameters
@@ -105,6 +107,8 @@ class Claim:
             What the files came from, for a job that skips finished cases. `result` gives it back.
         sweep : bool
             Also delete the rest of each result that is replaced, but for files that have been changed.
+        adding_to : Path, optional
+            A file whose result these files join. That result is of use without them, and stays if they fail.
         """
         batch = Batch(self.tag)
         with collecting(batch):
@@ -118,9 +122,12 @@ class Claim:
                 stale = self._unchanged(self._rest_of_results(keys.values())) if sweep else {}
                 if self.set_aside:
                     self._set_unlisted_aside(batch, keys)
-                self.manifest.announce(Result(self.call, hashes, json.loads(json_text(origin))))
+                result = Result(self.call, hashes, json.loads(json_text(origin)))
+                if adding_to and (begun := self._own_result(self.manifest.key(adding_to))):
+                    result = Result(self.call, begun.files | hashes, begun.origin)
+                self.manifest.announce(result)
                 batch.swap_in(stale.values())
-                self.manifest.settle(hashes, stale)
+                self.manifest.settle(result.files, stale)
                 self._remove_empty_folders(stale)
 
     def check(self, paths: Iterable[Path]) -> None:

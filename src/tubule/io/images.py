@@ -17,10 +17,19 @@ from tubule.volume import Grid, Image
 
 
 def read_image(paths: PathLike | Sequence[PathLike], *, spacing: ArrayLike | None = None) -> Image:
-    """Read intensities as `(channels, *shape)`, in the index order of `read_labels`.
+    """Read a scan or a picture.
 
-    Several paths are the channels of one image, and a folder is a DICOM series. Opacity is dropped.
-    `spacing` serves a file that has none.
+    Parameters
+    ----------
+    paths : path or sequence of path
+        A file, or a folder with a DICOM series. Several paths are the channels of one image.
+    spacing : array_like of float, optional
+        Voxel size in mm along each array axis, for a file that has none or only a detector's.
+
+    Returns
+    -------
+    Image
+        The intensities as `(channels, *shape)`, in the index order of `read_labels`. Opacity is dropped.
     """
     files = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
     first, *others = (_read_one(path, spacing) for path in files)
@@ -38,7 +47,7 @@ def read_image(paths: PathLike | Sequence[PathLike], *, spacing: ArrayLike | Non
 
 
 def read_grid(path: PathLike, *, spacing: ArrayLike | None = None) -> Grid:
-    """Read the grid of an image from its header alone."""
+    """Read the grid of an image from its header alone. See `read_image` for the parameters."""
     with blaming(path):
         return open_file(Path(path), spacing).grid
 
