@@ -7,10 +7,9 @@ from scipy import ndimage
 from tubule import InputError, read_labels
 from tubule.foreground import Foreground
 from tubule.measuring import measure
-from tubule.measuring.straightening import straighten
 from tubule.phantoms import Phantom, Tube, tapering_tree
 from tubule.phantoms.ovals import oblique_tube
-from tubule.volume import Grid, Image, Volume
+from tubule.volume import Grid, Volume
 
 SLANT = np.array([0.36, 0.48, 0.8])
 
@@ -217,21 +216,6 @@ def test_an_empty_map_and_a_lone_voxel_have_no_branch(shape):
 def test_a_path_must_be_two_points():
     with pytest.raises(InputError, match="two points"):
         measure(np.ones((3, 9)), path=(1, 1, 1))
-
-
-@pytest.mark.parametrize("ndim", [2, 3])
-def test_a_straightened_arc_is_a_level_band(ndim):
-    angles = np.linspace(0, 3, 60)
-    arc = 15 * np.column_stack([np.cos(angles), np.sin(angles), angles / 3])[:, :ndim]
-    phantom = Phantom.around([Tube.through(arc, 3)], (0.5,) * ndim)
-    image = Image(
-        np.pad(phantom.labels, (0, 9))[None], Grid.from_spacing(phantom.labels.shape, phantom.spacing)
-    )
-    points, tube = np.pad(phantom.tubes[0].points, ((0, 0), (0, 3 - ndim))), phantom.tubes[0]
-    ribbon = straighten(image, points, np.linspace(0, tube.length, len(points)), reach=3.7)
-    offsets = np.abs(np.linspace(-3.7, 3.7, len(ribbon)))
-    assert (ribbon[offsets < 2.4] > 0.5).all()
-    assert (ribbon[offsets > 3.5] < 0.5).all()
 
 
 def test_lengths_and_radii_agree_with_vmtk(real_data):

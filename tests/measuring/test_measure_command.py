@@ -1,9 +1,7 @@
 """`tubule measure`, and the call that it makes."""
 
-import base64
 import csv
 import json
-import re
 
 import nibabel
 import numpy as np
@@ -80,16 +78,11 @@ def test_the_branch_table_is_in_ras_with_names_as_text_and_gaps_left_empty(cohor
     assert (trunk["name"], trunk["angle_to_parent"], trunk["unit"]) == ("'" + NAME, "", "mm")
 
 
-def test_the_report_numbers_the_branches_in_the_tables_coordinates_and_straightens_the_scan(written):
+def test_the_report_keeps_names_as_text_and_says_what_it_holds(written):
     page = (written[0] / "report.html").read_text(encoding="utf-8")
     assert "<b>$" not in page
-    assert "draws 1 of the cases" in page
-    tree, *profiles = (
-        base64.b64decode(data).decode() for data in re.findall(r"svg\+xml;base64,([^\"]+)", page)
-    )
-    assert {"1", "2", "3", "720", "740"} <= set(re.findall(r">([^<>]+)</text>", tree))
-    assert len(profiles) == 2
-    assert all("<image" in profile for profile in profiles)
+    assert "surfaces of 1 of the 2 cases" in page
+    assert "holds parts of the scans" in page
 
 
 def test_a_path_in_ras_has_the_length_that_skeleton_gives_it(cohort, tmp_path):
@@ -167,4 +160,4 @@ def test_a_cluster_writes_the_same_tables(cohort, written, tmp_path):
             1,
         )
     assert (tmp_path / "profiles.csv").read_bytes() == (written[0] / "profiles.csv").read_bytes()
-    assert "numbered as in the table" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "surfaces of 1 of the 2 cases" in (tmp_path / "report.html").read_text(encoding="utf-8")

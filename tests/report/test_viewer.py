@@ -8,7 +8,7 @@ from skimage.color import deltaE_ciede2000, rgb2lab
 
 from tubule.colours import DIFFERENCES, class_colour
 from tubule.foreground import Foreground
-from tubule.report import scenes
+from tubule.report import scenes, stage
 from tubule.volume import Grid, Volume
 
 TALL, SHORT = class_colour(1), class_colour(3)
@@ -172,7 +172,7 @@ def test_an_empty_map_leaves_its_pane_empty(open_report, tmp_path, empty):
 def test_a_large_case_is_coarser_but_keeps_thin_vessels_and_findings_in_place(
     open_report, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(scenes, "MAX_RUNS", 60)
+    monkeypatch.setattr(stage, "MAX_RUNS", 60)
     truth = bars()
     truth[50:] = 0
     truth[51, 5, 2:78] = 3

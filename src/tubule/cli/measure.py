@@ -22,10 +22,9 @@ if TYPE_CHECKING:
 @click.option(
     "--pictures",
     type=click.IntRange(min=0),
-    default=12,
-    show_default=True,
     metavar="CASES",
-    help="How many cases the report draws. The tables hold all.",
+    help="The most cases whose surface and scan the report holds, the worst first. The others show their "
+    "centrelines.  [default: as many as fit in 20 MB]",
 )
 @options.overwrite
 @options.as_json

@@ -17,8 +17,7 @@ from tubule.geometry import describe, reorientation_between
 from tubule.io.atomic import PathLike
 from tubule.jobs.skeleton import traced
 from tubule.measuring import Columns, Measurements, tabulate
-from tubule.report import Section, write_report
-from tubule.report.measurements import case_section, cohort_section
+from tubule.report.measurements import PackedCase, pack_case, write_measurements
 from tubule.skeleton import Skeleton
 from tubule.skeleton.tracing import Tracing
 from tubule.volume import Image
@@ -47,10 +46,8 @@ class MeasuredCohort:
 
 
 class _Measurable(NamedTuple):
-    name: str
     labels: Path
     image: tuple[Path, ...]
-    is_drawn: bool
 
 
 @one_blas_thread
@@ -59,7 +56,7 @@ def measure_files(
     out: PathLike,
     *,
     image: PathLike | None = None,
-    pictures: int = 12,
+    pictures: int | None = None,
     structures: bool = False,
     reading: io.Reading | None = None,
     overwrite: bool = False,
@@ -79,8 +76,9 @@ def measure_files(
         The folder for `report.html` and a CSV file for each table of `tubule.measure`. They appear all or none.
     image : path, optional
         The scan, or a folder of scans named like the label maps, from which the report straightens vessels.
-    pictures : int
-        The report draws this many cases, the first by name. The tables hold all.
+    pictures : int, optional
+        The most cases whose surface and scan the report holds, the worst first. The others show their
+        centrelines. By default as many as fit in 20 MB.
     reading, overwrite, threads, scheduler, memory, **tracing
         As in `tubule.jobs.skeleton.skeletonize_files`.
     """
@@ -91,10 +89,8 @@ def measure_files(
     images = _images(maps, Path(image)) if image else {}
     reading = (reading or io.Reading()).for_cohort(source, maps)
     workers = Workers(threads, scheduler, memory, progress)
-    cases = {
-        name: _Measurable(name, path, images.get(name, ()), number < pictures)
-        for number, (name, path) in enumerate(maps.items())
-    }
+    shown = {} if pictures == 0 else images
+    cases = {name: _Measurable(path, shown.get(name, ())) for name, path in maps.items()}
     files, report = {table: out / f"{table}.csv" for table in TABLES}, out / "report.html"
     inputs = [source, reading.names_file, *maps.values()]
     io.refuse_overwrite([*files.values(), report], [path for paths in images.values() for path in paths])
@@ -104,12 +100,14 @@ def measure_files(
         if not done:
             raise InputError("\n".join(errors.values()))
         tables = Measurements.of_cohort({name: measured for name, (measured, _) in done.items()})
-        drawn = [section for _, section in done.values() if section]
-        summary = cohort_section(tables, len(done), len(drawn), errors)
+        title, packed = (
+            f"Measurements of {source.resolve().name}",
+            {name: own for name, (_, own) in done.items()},
+        )
         with claim.writing():
             for table, path in files.items():
                 write_columns(path, getattr(tables, table))
-            write_report(report, f"Measurements of {source.resolve().name}", [summary, *drawn])
+            write_measurements(report, title, packed, errors, pictures=pictures)
     return MeasuredCohort(tables, list(done), errors, report)
 
 
@@ -132,14 +130,12 @@ def _images(maps: dict[str, Path], path: Path) -> dict[str, tuple[Path, ...]]:
 
 def _do_case(
     reading: io.Reading, tracing: Tracing, threads: int, case: _Measurable
-) -> tuple[Measurements, Section | None]:
+) -> tuple[Measurements, PackedCase]:
     with traced(case.labels, reading, tracing, threads) as vessels:
         skeleton = vessels.kept()
         tables = tabulate(vessels, skeleton)
-        if not case.is_drawn:
-            return tables, None
         image = _image_under(skeleton, case, reading) if case.image else None
-        return tables, case_section(case.name, tables, skeleton, vessels.volume.foreground, image)
+        return tables, pack_case(tables, vessels.volume, image)
 
 
 def _image_under(skeleton: Skeleton, case: _Measurable, reading: io.Reading) -> Image:

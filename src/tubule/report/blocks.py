@@ -107,19 +107,41 @@ class Viewer:
 
 
 @dataclass(frozen=True)
+class Explorer:
+    """Measured cases to search and draw.
+
+    Attributes
+    ----------
+    columns : mapping
+        For each table, by its key: its `title` and the columns that it shows.
+    rows : str
+        Those of all tables, packed.
+    cases : mapping
+        What is drawn of each case, by its name.
+    without_script : Table
+        The worst lesions, for a browser that runs no script.
+    """
+
+    columns: Mapping[str, Mapping[str, Any]]
+    rows: str
+    cases: Mapping[str, Mapping[str, Any]]
+    without_script: Table
+
+
+@dataclass(frozen=True)
 class Gallery:
     """Blocks side by side, as many in a row as fit."""
 
     blocks: Sequence["Block"]
 
 
-Block = Text | Facts | Table | Intervals | Outlines | Figure | Viewer | Gallery
+Block = Text | Facts | Table | Intervals | Outlines | Figure | Viewer | Explorer | Gallery
 """The template has a macro for each, named after its class."""
 
 
 @dataclass(frozen=True)
 class Section:
-    """A heading and what stands under it."""
+    """A heading, which may be empty, and what stands under it."""
 
     title: str
     blocks: Sequence[Block]

@@ -19,7 +19,8 @@ from tubule.jobs.evaluate.case import ScoringOptions, read_compared
 from tubule.jobs.evaluate.pairing import CaseFiles
 from tubule.metrics import Evaluation
 from tubule.report import Section, Text, Viewer
-from tubule.report.scenes import Layer, is_flat, scene
+from tubule.report.scenes import Layer, scene
+from tubule.report.stage import is_flat
 from tubule.volume import Grid, Image, Volume
 
 Scenes = dict[str, dict[str, Any]]

@@ -1,7 +1,5 @@
 // The viewer's two lists: the classes to show, and the findings, changes or doubts to go to.
 
-const copyOf = (root, name) => root.querySelector(`template.${name}`).content.firstElementChild.cloneNode(true);
-
 /** The choice follows a class from case to case, by its key. */
 class ClassList {
   /** The labels of this case that are not shown. */

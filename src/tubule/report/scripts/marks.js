@@ -4,8 +4,8 @@ const INK = "#1c2530";
 /** The width that every mark's shape leaves free in its middle. */
 const MARK_OPENING = 4;
 
-function outlined(context, path, width) {
-  for (const [style, extra] of [["#fff", 2], [INK, 0]]) {
+function outlined(context, path, width, colour = INK) {
+  for (const [style, extra] of [["#fff", 2], [colour, 0]]) {
     Object.assign(context, { strokeStyle: style, lineWidth: width + extra });
     context.stroke(path);
   }
@@ -47,12 +47,17 @@ function drawMark(context, shape, x, y, chosen, voxel = 0) {
   outlined(context, path, chosen ? 2 : 1.2);
 }
 
+/** Return a round length for the scale bar of a picture that shows `span`. */
+function scaleLength(span) {
+  const most = span / 4, power = 10 ** Math.floor(Math.log10(most));
+  return +(power * [5, 2, 1].find((step) => step * power <= most * 1.0001)).toPrecision(1);
+}
+
 function drawScale(context, camera, width, height, unit) {
-  const most = camera.span / 4, power = 10 ** Math.floor(Math.log10(most));
-  const length = power * [5, 2, 1].find((step) => step * power <= most * 1.0001);
+  const length = scaleLength(camera.span);
   const pixels = (length * Math.min(width, height)) / camera.span;
   outlined(context, new Path2D(`M${width - 24} ${height - 12} h${-pixels}`), 2);
-  write(context, `${+length.toPrecision(1)} ${unit}`, width - 24 - pixels / 2, height - 24);
+  write(context, `${length} ${unit}`, width - 24 - pixels / 2, height - 24);
 }
 
 function drawAxes(context, camera, height, letters) {

@@ -2,8 +2,6 @@
 
 const MARKS = 30; // More would hide the vessels. Shorter findings get theirs on zooming in.
 
-const channelsOf = (colour) => [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16));
-
 class Pane {
   #marks = [];
 
@@ -12,7 +10,10 @@ class Pane {
     this.canvas = element.querySelector("canvas");
     this.pointed = element.querySelector("output");
     this.context = this.canvas.getContext("2d", { willReadFrequently: true });
-    this.#listen();
+    viewer.follow(this.canvas, this.pointed, {
+      hover: (event) => this.#hover(event),
+      click: (event) => this.#markAt(event) && viewer.choose(this.#markAt(event)),
+    });
   }
 
   /** The name and colour of each label: the pane's own if it compares two maps, and else the classes. */
@@ -55,38 +56,10 @@ class Pane {
     return this.#marks.filter((mark) => distance(mark) < 9).sort((a, b) => distance(a) - distance(b))[0]?.finding;
   }
 
-  #listen() {
-    const { canvas, viewer } = this;
-    const side = () => Math.min(canvas.clientWidth, canvas.clientHeight);
-    const on = (type, handler) =>
-      canvas.addEventListener(type, (event) => this.layer && handler(event), { passive: false });
-    let last, travelled;
-    on("pointerdown", (event) => {
-      canvas.setPointerCapture(event.pointerId);
-      [last, travelled] = [event, 0];
-    });
-    on("lostpointercapture", () => (last = null));
-    on("pointermove", (event) => {
-      if (last?.pointerId === event.pointerId) {
-        const across = event.clientX - last.clientX, down = event.clientY - last.clientY;
-        [last, travelled] = [event, travelled + Math.hypot(across, down)];
-        return viewer.move(across / side(), down / side(), event.shiftKey || event.buttons > 1);
-      }
-      const finding = this.#markAt(event);
-      const label = this.layer.labelAt(event.offsetX / canvas.clientWidth, event.offsetY / canvas.clientHeight);
-      canvas.style.cursor = finding ? "pointer" : "";
-      this.pointed.value = finding ? viewer.list.describe(finding) : (this.legend[label - 1]?.name ?? "");
-    });
-    on("pointerleave", () => (this.pointed.value = ""));
-    on("click", (event) => travelled < 4 && this.#markAt(event) && viewer.choose(this.#markAt(event)));
-    on("contextmenu", (event) => event.preventDefault());
-    on("wheel", (event) => {
-      // The bare wheel belongs to the page. A pinch on a touchpad arrives with Ctrl.
-      if (!event.ctrlKey && !event.metaKey) return void (this.pointed.value = "Hold Ctrl to zoom with the wheel");
-      event.preventDefault();
-      const across = (event.offsetX - canvas.clientWidth / 2) / side();
-      const down = (event.offsetY - canvas.clientHeight / 2) / side();
-      viewer.zoom(Math.exp(Math.min(Math.max(-event.deltaY / (event.deltaMode ? 5 : 100), -0.25), 0.25)), across, down);
-    });
+  #hover(event) {
+    const { canvas } = this, finding = this.#markAt(event);
+    const label = this.layer?.labelAt(event.offsetX / canvas.clientWidth, event.offsetY / canvas.clientHeight);
+    canvas.style.cursor = finding ? "pointer" : "";
+    this.pointed.value = finding ? this.viewer.list.describe(finding) : (label && this.legend[label - 1]?.name) || "";
   }
 }

@@ -1,23 +1,15 @@
 // The viewer's state and controls. A case is unpacked only when it is chosen.
 
-const KEYS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-const ZOOM_STEP = 1.4;
 /** How many voxels a pane shows at least around a finding. A speck may be a single one. */
 const AROUND = { solid: 60, flat: 90, speck: 30 };
 const TITLES = { truth: "Truth", before: "Before refining", errors: "Errors", changes: "Changed by refining" };
 
-function cornersOf(box, matrix) {
-  return Array.from({ length: 8 }, (_, bits) => times(matrix, [0, 1, 2].map((axis) => box[(bits >> axis) & 1][axis])));
-}
-
-class Viewer {
-  camera = new Camera();
+class Viewer extends View {
   #layers = {};
   #requests = 0;
-  #frame = 0;
-  #settling = 0;
 
   constructor(root) {
+    super();
     const all = (selector) => Array.from(root.querySelectorAll(selector));
     this.root = root;
     this.controls = Object.fromEntries(all("[name]").map((control) => [control.name, control]));
@@ -38,7 +30,7 @@ class Viewer {
     on("uncut", "click", () => this.choose(null));
     for (const side in SIDES) on(side, "click", () => (this.camera.lookFrom(side), this.choose(null)));
     root.querySelector("aside").addEventListener("change", () => this.#relist());
-    root.addEventListener("keydown", (event) => this.#steer(event));
+    root.addEventListener("keydown", (event) => this.steerByKey(event));
     addEventListener("keydown", ({ key }) => key === "Escape" && this.list.chosen && this.choose(null));
     new ResizeObserver(() => this.redraw()).observe(root.querySelector(".panes"));
 
@@ -127,40 +119,8 @@ class Viewer {
   }
 
   reset() {
-    const { camera, scene } = this;
-    const corners = cornersOf(scene.box, scene.matrix);
-    const extent = (axis) => Math.max(...corners.map((corner) => dot(axis, mix(corner, 2, camera.centre, -2))));
-    camera.centre = mix(corners[0], 0.5, corners[7], 0.5);
-    // A slab is seen face on; anything else from the front.
-    const face = (side) => extent(SIDES[side][0]) * extent(SIDES[side][1]) * (side === "front" ? 2 : 1);
-    camera.lookFrom(Object.keys(SIDES).sort((a, b) => face(b) - face(a))[0]);
-    camera.span = this.wholeSpan = 1.06 * Math.max(extent(camera.axes[0]), extent(camera.axes[1]));
+    this.showWhole();
     this.choose(null);
-  }
-
-  /** Zoom about the place that lies `across` and `down` from the middle, in shares of the span. */
-  zoom(factor, across = 0, down = 0) {
-    const { camera } = this;
-    camera.shift(-across, -down);
-    camera.span = Math.min(Math.max(camera.span / factor, 3 * this.scene.voxel), 4 * this.wholeSpan);
-    camera.shift(across, down);
-    this.redraw({ moving: true });
-  }
-
-  move(across, down, shifting) {
-    if (shifting || this.scene.flat) this.camera.shift(across, down);
-    else this.camera.turn(4 * across, 4 * down);
-    this.redraw({ moving: true });
-  }
-
-  /** Keys steer wherever in the viewer the focus is, unless it is on a control that needs them. */
-  #steer(event) {
-    const { key, target } = event;
-    if (!this.scene || event.ctrlKey || event.metaKey || event.altKey || target.matches("select, [type=range]")) return;
-    if (key in KEYS) this.move(KEYS[key][0] / 20, KEYS[key][1] / 20, event.shiftKey);
-    else if (["+", "=", "-"].includes(key)) this.zoom(key === "-" ? 1 / ZOOM_STEP : ZOOM_STEP);
-    else return;
-    event.preventDefault();
   }
 
   choose(finding) {
@@ -191,21 +151,17 @@ class Viewer {
     return (this.#layers[kind] ??= new (scene.flat ? Flat : Solid)(runs[kind](), scene));
   }
 
-  /** Draw at the next frame. While the camera moves, draw coarsely, and finely once it rests. */
-  redraw({ moving = false } = {}) {
-    if (!this.scene || !this.absent.hidden) return;
-    this.root.ariaBusy = true;
+  draw(still) {
+    if (!this.absent.hidden) return;
     this.camera.cutting = Boolean(this.list.chosen) && !this.scene.flat;
     this.root.querySelector(".cut").hidden = !this.camera.cutting;
-    cancelAnimationFrame(this.#frame);
-    clearTimeout(this.#settling);
-    this.#frame = requestAnimationFrame(() => {
-      const kinds = this.controls.show.value.split(" ");
-      for (const pane of this.panes) pane.element.hidden = !kinds.includes(pane.kind);
-      for (const pane of this.panes.filter(({ element }) => !element.hidden)) pane.draw(this.#layer(pane.kind), !moving);
-      if (moving) this.#settling = setTimeout(() => this.redraw(), 150);
-      else this.root.ariaBusy = this.loaded !== this.#requests;
-    });
+    const kinds = this.controls.show.value.split(" ");
+    for (const pane of this.panes) pane.element.hidden = !kinds.includes(pane.kind);
+    for (const pane of this.panes.filter(({ element }) => !element.hidden)) pane.draw(this.#layer(pane.kind), still);
+  }
+
+  settled(isFinal) {
+    this.root.ariaBusy = !isFinal || this.loaded !== this.#requests;
   }
 }
 
