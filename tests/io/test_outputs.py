@@ -79,6 +79,14 @@ def test_a_cohort_may_grow_but_inputs_may_not_swap_places(tmp_path):
         write(out, inputs=[labels, tmp_path / "truth"])
 
 
+def test_a_table_of_a_cohort_may_gain_cases_but_not_lose_any(tmp_path):
+    write(tmp_path / "a.csv", cohort=["anna"])
+    write(tmp_path / "a.csv", cohort=["anna", "bert"])
+    with pytest.raises(InputError, match="other inputs"):
+        write(tmp_path / "a.csv", cohort=["bert", "carl"])
+    assert "anna" not in (tmp_path / ".tubule/manifest.jsonl").read_text()
+
+
 def test_a_command_that_fails_before_writing_leaves_no_folder(tmp_path):
     with pytest.raises(ZeroDivisionError), io.claiming([tmp_path / "a/b/c.csv"], job="measure", inputs=[]):
         raise ZeroDivisionError

@@ -29,6 +29,7 @@ def claiming(
     *,
     job: str,
     inputs: Iterable[PathLike | None],
+    cohort: Iterable[str] = (),
     overwrite: bool = False,
     folder: PathLike | None = None,
     wait: bool = False,
@@ -47,6 +48,8 @@ def claiming(
         The command's name, and whatever else must be equal for a call to count as a repeat. It holds no path.
     inputs : iterable of path or None
         Every file that is read, of any kind. See `refuse_overwrite` for what a path stands for.
+    cohort : iterable of str
+        The cases' names, if one result sums them all up. A repeat may add cases, but must not lose any.
     overwrite : bool
         Replace any file but an input.
     folder : path, optional
@@ -70,7 +73,7 @@ def claiming(
     """
     files, sources = list(with_data_files(outputs)), [Path(path) for path in inputs if path]
     manifest = Manifest(_topmost_folder(files) if folder is None else Path(folder))
-    call, keys = Call.of(job, sources, manifest.folder), _by_key(manifest, files)
+    call, keys = Call.of(job, sources, cohort, manifest.folder), _by_key(manifest, files)
     refuse_overwrite(files, sources)
     if not files:  # A command without outputs leaves no trace.
         yield Claim(manifest, call, "", overwrite)

@@ -27,7 +27,7 @@ FOLDER = ".tubule"
 _POLL_SECONDS = 0.002
 """The lock is held for about a millisecond at a time."""
 _HASH_DIGITS = 16
-"""Enough to tell the paths of one folder's inputs apart."""
+"""Enough to tell the inputs and the cases of one folder's results apart."""
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,16 @@ class Call:
     """A job and the places of its inputs.
 
     Each of `inputs` is a hash of some paths as seen from the outputs, and one of the same paths in full. The
-    first survives moving a whole study, and the second moving the outputs alone.
+    first survives moving a whole study, and the second moving the outputs alone. `cohort` has a hash of
+    the name of each case that the outputs sum up.
     """
 
     job: str
     inputs: list[list[str]]
+    cohort: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, job: str, inputs: Iterable[Path], folder: Path) -> "Call":
+    def of(cls, job: str, inputs: Iterable[Path], cohort: Iterable[str], folder: Path) -> "Call":
         """Describe a call that writes to `folder`. Files within an input folder do not count, as it may grow."""
         places = dict.fromkeys(map(located, inputs))
         by_parent: dict[Path, list[Path]] = {}
@@ -53,11 +55,13 @@ class Call:
             [_short_hash(_relative(place, folder) for place in group), _short_hash(map(str, group))]
             for group in by_parent.values()
         ]
-        return cls(job, hashes)
+        return cls(job, hashes, frozenset(_short_hash([name]) for name in cohort))
 
     def repeats(self, earlier: "Call") -> bool:
-        """Tell whether this is the same job on the same inputs."""
+        """Tell whether this is the same job on the same inputs, with no case lost."""
         if self.job != earlier.job or len(self.inputs) != len(earlier.inputs):
+            return False
+        if not self.cohort >= earlier.cohort:
             return False
         return all(set(now) & set(then) for now, then in zip(self.inputs, earlier.inputs, strict=True))
 
@@ -72,12 +76,18 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         """Return its line of the journal."""
-        return {"job": self.call.job, "inputs": self.call.inputs, "files": self.files, "origin": self.origin}
+        call: dict[str, Any] = {
+            "job": self.call.job,
+            "inputs": self.call.inputs,
+            "cohort": sorted(self.call.cohort),
+        }
+        return call | {"files": self.files, "origin": self.origin}
 
     @classmethod
     def from_json(cls, line: dict[str, Any]) -> "Result":
         """Read such a line. A damaged one raises `KeyError`, `TypeError` or `ValueError`."""
-        call = Call(line["job"], [list(map(str, pair)) for pair in line["inputs"]])
+        inputs = [list(map(str, pair)) for pair in line["inputs"]]
+        call = Call(line["job"], inputs, frozenset(line["cohort"]))
         return cls(call, dict(line["files"]), dict(line["origin"]) if line["origin"] else None)
 
 
@@ -232,5 +242,5 @@ def _relative(place: Path, folder: Path) -> str:
     return os.path.relpath(place, folder).replace(os.sep, "/")
 
 
-def _short_hash(paths: Iterable[str]) -> str:
-    return hashlib.sha256(ascii(list(paths)).encode()).hexdigest()[:_HASH_DIGITS]
+def _short_hash(texts: Iterable[str]) -> str:
+    return hashlib.sha256(ascii(list(texts)).encode()).hexdigest()[:_HASH_DIGITS]

@@ -89,7 +89,7 @@ def _fit(found: Probabilities, labels: Foreground) -> _Fit:
     rows, classes = rows[rows >= 0], labels.labels[rows >= 0]
     is_vessel = found.values[rows].max(axis=1, initial=0) >= found.background[rows]
     is_named = is_vessel & (found.classes[rows, :1] == classes[:, None]).any(axis=1)
-    return _Fit(np.count_nonzero(is_vessel), np.count_nonzero(is_named))
+    return _Fit(int(is_vessel.sum()), int(is_named.sum()))
 
 
 def _compact(path: PathLike, grid: Grid) -> tuple[Probabilities, list[Reorientation]]:
