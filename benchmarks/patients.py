@@ -83,3 +83,10 @@ def errors_found(truth, named, doubts=15, reach=5):
     """Tell for each error whether one of the first doubts lies within reach of it."""
     places = np.reshape([doubt.voxel for doubt in named.doubts[:doubts]], (-1, 3)) * truth.spacing
     return [bool((KDTree(points).query(places)[0] <= reach).any()) for points in errors(truth, named)]
+
+
+def confidence_and_precision(truth, named):
+    """Return for each class its confidence, and the share of its voxels that truly have it."""
+    labels = named.foreground
+    right = truth.foreground.labels[truth.foreground.locate(labels.voxels)] == labels.labels
+    return [(sure, right[labels.labels == value].mean()) for value, sure in named.confidence.items()]

@@ -1,14 +1,18 @@
 import json
 import subprocess
 import sys
+from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from tubule import Atlas, InputError, read_labels, refine, write_labels
+from tubule import Atlas, InputError, evaluate, read_labels, refine, write_labels
 from tubule.cli import main
+from tubule.findings.patch import Patch
 from tubule.jobs.refine import refine_files
+from tubule.refining.storage import write_changes
 
 
 def command(*arguments):
@@ -61,7 +65,8 @@ def test_a_stored_atlas_is_plain_arrays_and_refines_alike_without_torch(atlas, s
     [
         ({"format_version": 99}, "newer release"),
         ({"contacts": np.zeros((2, 2))}, "damaged"),
-        ({"layer_1": np.zeros((5, 5))}, "damaged"),
+        ({"member_0_layer_1": np.zeros((5, 5))}, "damaged"),
+        ({"template_means": np.zeros((3, 8, 3))}, "damaged"),
         ({"partners": np.arange(8) * 9}, "damaged"),
         ({"presence": np.full(8, np.nan)}, "damaged"),
         ({"classes": np.array([{}], object)}, "damaged"),
@@ -101,7 +106,7 @@ def test_the_command_learns_what_python_does_and_stores_no_case_name(atlas, anat
     )
     result = command("atlas", tmp_path / "labels", "-o", tmp_path / "atlas.npz")
     assert result.exit_code == 0 and "left branch" in result.stdout
-    assert np.array_equal(Atlas.load(tmp_path / "atlas.npz").namer.layers[0], atlas.namer.layers[0])
+    assert np.array_equal(Atlas.load(tmp_path / "atlas.npz").namer.members[0][0], atlas.namer.members[0][0])
     assert not any("secret" in str(array) for array in np.load(tmp_path / "atlas.npz").values())
 
 
@@ -126,3 +131,45 @@ def test_no_input_and_no_foreign_file_is_written_over(stored, masks, tmp_path):
     with pytest.raises(InputError, match="--overwrite"):
         refine_files(str(masks / "a.nii.gz"), str(tmp_path / "mine.nii.gz"), str(stored))
     assert before == ((masks / "a.nii.gz").read_bytes(), stored.read_bytes())
+
+
+def test_an_atlas_of_0_2_0_names_as_it_did_and_keeps_its_steps(unseen, placed, tmp_path):
+    """That release learned it from the first six anatomies and their predictions, and reached a Dice of 0.964."""
+    old = Atlas.load(Path(__file__).parent / "data" / "atlas_0_2_0.npz")
+    assert (old.steps, old.case_count, old.names[4]) == (("sweep",), 6, "left branch")
+    named = refine(placed(unseen > 0, {}), old)
+    assert evaluate(unseen, named.array, metrics="dice").summary["dice"] > 0.95
+    strewn = unseen.copy()
+    strewn[3:5, 3:5, 60:66] = 2
+    assert np.array_equal(refine(placed(strewn), old).array, unseen)
+    old.save(tmp_path / "again.npz")
+    assert np.array_equal(
+        refine(placed(unseen > 0, {}), Atlas.load(tmp_path / "again.npz")).array, named.array
+    )
+
+
+def test_learning_counts_its_steps(anatomies, placed):
+    counted = {}
+
+    @contextmanager
+    def progress(title, total):
+        steps = []
+        yield lambda: steps.append(1)
+        counted[title] = len(steps), total
+
+    Atlas.learn([placed(anatomies[0])], effort=0.2, progress=progress)
+    assert list(counted) == ["Tracing", "Learning"]
+    assert all(done == total > 0 for done, total in counted.values())
+
+
+def test_doubts_are_written_as_slicer_points_and_changes_can_be_undone(atlas, unseen, placed, tmp_path):
+    unseen[3:5, 3:5, 60:66] = 2
+    unseen[(unseen == 4) & (np.indices(unseen.shape)[0] < 12)] = 5
+    refined = refine(placed(unseen), atlas)
+    write_changes(tmp_path / "a.nii.gz", refined)
+    (markup,) = json.loads((tmp_path / "a.doubts.mrk.json").read_text())["markups"]
+    in_ras = [np.multiply(point["position"], (-1, -1, 1)) for point in markup["controlPoints"]]
+    assert markup["coordinateSystem"] == "LPS" and len(in_ras) > 0
+    assert np.allclose(in_ras, [doubt.voxel for doubt in refined.doubts])
+    patch = Patch.from_text(json.loads((tmp_path / "a.changes.json").read_text())["patch"], unseen.shape)
+    assert np.array_equal(patch.undone(refined.foreground).to_array(), unseen)

@@ -114,12 +114,12 @@ def test_another_spacing_gives_the_same_names(atlas, unseen, placed):
     )
 
 
-def test_a_cropped_view_keeps_its_names_and_is_refused_as_a_mask(atlas, unseen, placed, caplog):
-    unseen[..., 30:] = 0
+def test_a_view_of_too_few_vessels_keeps_its_names_and_is_refused_as_a_mask(atlas, unseen, placed, caplog):
+    unseen[..., 14:] = 0
     refined = refine(placed(unseen), atlas)
     assert np.array_equal(refined.array, unseen) and not refined.changes
     assert "left as they are" in refined.message and refined.message in caplog.text
-    with pytest.raises(InputError, match="whole case"):
+    with pytest.raises(InputError, match="cannot be named"):
         refine(placed(unseen > 0, {}), atlas)
 
 
@@ -144,7 +144,7 @@ def test_what_the_atlas_cannot_read_is_refused(atlas, unseen, placed):
         refine(placed(np.where(unseen == 7, 9, unseen)), atlas)
     with pytest.raises(InputError, match="2D, but the atlas is of 3D"):
         refine(unseen[26], atlas)
-    with pytest.raises(InputError, match="left branch is class 5 in the labels, but 4"):
+    with pytest.raises(InputError, match="numbered otherwise"):
         refine(placed(unseen, {5: "left branch"}), atlas)
     with pytest.raises(InputError, match="shape"):
         refine(placed(unseen), atlas, probabilities=believing(unseen[1:]))
@@ -187,7 +187,7 @@ def test_doubts_are_where_the_name_is_unsure():
     for value, case in enumerate(cases, start=2):
         case[10:13, 33:55] = value  # Each case has another name for the one branch.
     named = refine(cases[0] > 0, Atlas.learn(cases))
-    (doubt,) = named.doubts
+    doubt = named.doubts[0]
     assert named.confidence[1] > 0.9 and doubt.confidence < 0.5
     assert doubt.label != doubt.other_label and min(doubt.label, doubt.other_label) > 1
     assert cases[0][doubt.voxel] == 2

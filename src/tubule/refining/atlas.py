@@ -11,13 +11,12 @@ from tubule.errors import InputError
 from tubule.execution.stages import Progress, silent
 from tubule.execution.threads import one_blas_thread
 from tubule.probabilities import Probabilities
-from tubule.refining.draft import Draft
+from tubule.refining.calibration import Calibration
+from tubule.refining.misfits import foreground_volume, is_flooded
 from tubule.refining.knowledge import Anatomy
 from tubule.refining.learning import (
     checked,
     class_values,
-    foreground_volume,
-    is_flooded,
     predicted,
     predicted_examples,
     solid_values,
@@ -26,8 +25,9 @@ from tubule.refining.learning import (
 from tubule.refining.namer import Namer
 from tubule.refining.refiner import Refiner
 from tubule.refining.steps import Steps
+from tubule.refining.teaching import teach
 from tubule.sides import side_pairs
-from tubule.volume import Labels, Volume, as_volume
+from tubule.volume import Labels, as_volume
 
 
 class ClassFacts(NamedTuple):
@@ -41,7 +41,7 @@ class ClassFacts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Atlas:
-    """What labelled cases say about an anatomy. It holds no case's name, shape or picture.
+    """What labelled cases say about an anatomy. It holds no case's name or voxels.
 
     Attributes
     ----------
@@ -53,8 +53,16 @@ class Atlas:
         The most foreground that a case had, in mm³.
     has_spacing, has_orientation : bool
         Whether the cases' files gave those.
+    anatomy : Anatomy
+        What is usual for each class; see `facts`.
+    namer : Namer
+        The classifier.
+    calibration : Calibration
+        How often the namer's names are right.
     chosen : Steps or None
         The steps that helped on validation cases; None if it was never validated.
+    model_calibration : Calibration or None
+        How often the names were right that those steps gave there.
 
     Examples
     --------
@@ -75,7 +83,9 @@ class Atlas:
     has_orientation: bool
     anatomy: Anatomy
     namer: Namer
+    calibration: Calibration
     chosen: Steps | None = None
+    model_calibration: Calibration | None = None
 
     @classmethod
     @one_blas_thread
@@ -85,6 +95,7 @@ class Atlas:
         *,
         predictions: Iterable[Labels | None] | None = None,
         probabilities: Iterable[Probabilities | None] | None = None,
+        effort: float = 1.0,
         seed: int = 0,
         progress: Progress = silent,
     ) -> "Atlas":
@@ -94,26 +105,44 @@ class Atlas:
         ----------
         volumes : iterable of Volume or array
             All 2D or all 3D. An array is measured in pixels, and its axes are taken as they are.
+            A class named "unnamed" is part of the tree, but is not learned.
         predictions, probabilities : iterable, optional
             A model's labels and probabilities for the same cases, in their order; None where there are none.
             From them the atlas learns which stretches are false, and how far to trust the model's names.
+        effort : float
+            How long to learn, against the usual time. More pays with hundreds of cases.
         seed : int
+        progress : callable, optional
+            Opens each stage, given its name and size, and yields the function that counts a step.
+
+        Returns
+        -------
+        Atlas
         """
+        if not 0 < effort < np.inf:
+            raise InputError(f"effort is {effort}, but must be above 0.")
         truths = checked([as_volume(labels) for labels in volumes])
         made = predicted(truths, predictions, probabilities)
         values, names = class_values(truths, [case.labels for case in made])
         solid = solid_values(truths)
         classes, largest = np.setdiff1d(values, solid), max(map(foreground_volume, truths))
-        facts, examples = true_examples(truths, classes, solid)
         made = [case for case in made if not is_flooded(case.labels, case.probabilities, largest)]
-        examples += predicted_examples(made, classes, solid)
+        with progress("Tracing", len(truths) + len(made)) as advance:
+            facts, examples = true_examples(truths, classes, solid, advance)
+            examples += predicted_examples(made, classes, solid, advance)
         sides = side_pairs({row: names.get(value, "") for row, value in enumerate(classes.tolist(), 1)})
         anatomy = Anatomy.of(facts, sides)
         placed = truths[0].grid.has_spacing, all(truth.grid.has_orientation for truth in truths)
-        with progress("Learning", 1) as advance:
-            namer = Namer.learn(examples, anatomy, seed)
-            advance()
-        return cls(classes, solid, names, len(facts), largest, *placed, anatomy, namer)
+        return cls(
+            classes,
+            solid,
+            names,
+            len(facts),
+            largest,
+            *placed,
+            anatomy,
+            *teach(examples, anatomy, effort, seed, progress),
+        )
 
     @one_blas_thread
     def validated(
@@ -123,12 +152,18 @@ class Atlas:
         probabilities: Iterable[Probabilities | None] | None = None,
     ) -> "Atlas":
         """Return this atlas with only the steps that help on these cases, which it must not have learned from."""
-        from tubule.refining.tuning import choose_steps
+        from tubule.refining.tuning import calibrate, choose_steps
 
         made = predicted([as_volume(labels) for labels in truths], predictions, probabilities)
         made = [case for case in made if not is_flooded(case.labels, case.probabilities, self.largest)]
-        refiners = [self.refiner(case.labels, case.probabilities, bare=None) for case in made]
-        return replace(self, chosen=choose_steps(refiners, [case.truth.foreground for case in made]))
+        refiners = [
+            Refiner(case.prepared(self.classes, self.solid), self.anatomy, self.namer) for case in made
+        ]
+        steps = choose_steps(refiners, [case.truth.foreground for case in made])
+        true_labels = [case.true_labels(self.classes, self.solid) for case in made]
+        return replace(
+            self, chosen=steps, model_calibration=calibrate(refiners, true_labels, steps, self.calibration)
+        )
 
     @property
     def steps(self) -> tuple[str, ...]:
@@ -158,16 +193,6 @@ class Atlas:
             for row in range(1, len(values))
         ]
 
-    def refiner(self, volume: Volume, probabilities: Probabilities | None, *, bare: bool | None) -> Refiner:
-        """Prepare a volume for refining, unless it is of another kind than the atlas's cases."""
-        if volume.foreground.ndim != self.ndim:
-            raise InputError(
-                f"the labels are {volume.foreground.ndim}D, but the atlas is of {self.ndim}D cases."
-            )
-        return Refiner(
-            Draft.of(volume, self.classes, self.solid, probabilities, bare), self.anatomy, self.namer
-        )
-
     def save(self, path: str | PathLike[str]) -> None:
         """Write one .npz file of plain arrays, whole or not at all."""
         from tubule.refining.storage import write
@@ -176,7 +201,7 @@ class Atlas:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Atlas":
-        """Read what `save` wrote. Nothing in the file is unpickled."""
+        """Read what `save` wrote, or an atlas that comes with Tubule by its name. Nothing is unpickled."""
         from tubule.refining.storage import atlas_path, read
 
         return cls(**read(atlas_path(path)))

@@ -1,95 +1,72 @@
-"""Keep refining from inventing anatomy: leave sound pieces as they are, and notice what the atlas cannot know."""
+"""Leave labels that may be right as they are, but for their suspect pieces.
+
+The namer is wrong more often than an expert or a good network. So unless validation has shown how far a model
+can be trusted, the namer's word alone changes nothing: something else must be odd about a piece too.
+"""
 
 import numpy as np
 
 from tubule.findings import classes_at
 from tubule.foreground import Foreground
-from tubule.refining.draft import Outlined
-from tubule.refining.knowledge import Anatomy, class_means
+from tubule.refining.knowledge import Anatomy
+from tubule.refining.namer import Guess
 from tubule.refining.pieces import Pieces, painted
+from tubule.refining.refiner import Outcome
 
-_DISORDER = 0.08
-"""The share of an average class in suspect pieces, above which an input's names are not worth keeping."""
-_UNLIKELY, _DOUBTED, _REJECTED = 0.2, 0.05, 0.003
-"""The namer's probabilities of a piece's own class."""
-_MINOR, _TRIFLE = 0.25, 0.01
-"""A piece's shares of its class."""
-_ASTRAY, _MISPLACED = 4.0, 2.5
-"""Deviations from a class's usual middle: of one piece, and of the median class, which says less among few."""
+_TRIFLE = 0.01
+"""An odd piece may change if it holds less than this share of its class. Changing it wrongly costs little."""
 _FOUND = 0.75
-_SPREAD = 1.5
-_MISSING = 0.35
-
-
-class MisfitError(Exception):
-    """An input is no whole case of the atlas's anatomy. The message says what shows that."""
+"""A class with less than this share of its least usual volume is mostly missing. None of its pieces is surplus."""
+_ASTRAY = 4.0
+"""A piece lies astray beyond so many deviations from where its class does."""
+_ASTRAY_ODDITIES = 3
+"""That says as much against it as so many other oddities."""
+_DISORDER, _MOST_BLAME = 0.08, 0.25
+"""Names are not worth keeping if this share of the average class is odd and disbelieved, where one piece counts for
+a quarter of its class at most. Two such pieces never suffice."""
 
 
 def cautiously(
-    outlined: Outlined, proposed: Foreground, guesses: np.ndarray, anatomy: Anatomy, voxel: float
+    outcome: Outcome, guess: Guess, anatomy: Anatomy, case_count: int, voxel: float
 ) -> Foreground | None:
-    """Take from the proposed labels only the input's suspect pieces. None if too much of it is suspect.
+    """Take from an outcome only the input's suspect pieces. None if so much is suspect that all should be taken.
 
-    The namer is wrong more often than an expert or a good network is. So a piece is suspect only if the namer
-    doubts it and something else is amiss too: it is one too many, touches what its class never touches, or
-    lies far from where its class does.
+    `guess` is the namer's without the input's names, and `voxel` the volume of one.
     """
-    labels, territories = outlined.labels, outlined.territories
-    pieces, offered = Pieces(labels), classes_at(proposed, labels.voxels)
-    support = pieces.mean(guesses[territories.owners, labels.labels])
-    pairs, classes = pieces.contacts[0], pieces.classes
-    strange = np.zeros(pieces.count, bool)
-    strange[pairs[anatomy.contacts[tuple(classes[pairs].T)] == 0, 0]] = True
-    points = (territories.tree.points - territories.tree.centre)[territories.owners]
-    middles = np.column_stack([pieces.mean(axis) for axis in points.T])
-    # The fragments of a class that is mostly missing are what was found of it, and not pieces too many.
-    found = pieces.sizes / pieces.shares * voxel > _FOUND * anatomy.smallest[classes]
-    lesser = found & (pieces.ranks > 1)
-    surplus = lesser & (pieces.ranks > anatomy.pieces[2, classes])
-    # Nor are they astray, if every case has that class and the proposal has found little more of it.
-    elsewhere = (
-        np.bincount(offered, minlength=len(anatomy.presence))[classes] * voxel
-        > _MINOR * anatomy.smallest[classes]
-    )
-    astray = (_distances(anatomy, middles, classes) > _ASTRAY) & (elsewhere | (anatomy.presence[classes] < 1))
+    labels, owners = outcome.tracing.labels, outcome.tracing.territories.owners
+    pieces, offered = Pieces(labels), classes_at(outcome.labels, labels.voxels)
+    oddities = _oddities(pieces, owners, guess, anatomy, voxel * guess.pose.scale**labels.ndim)
+    contested = (oddities > 0) & (pieces.mean(offered != labels.labels) > 0.5)
 
-    suspect = surplus & ((support < _UNLIKELY) | (pieces.shares < _TRIFLE))
-    suspect |= strange & lesser & (support < _DOUBTED)
-    suspect |= (astray | lesser & (pieces.shares < _MINOR)) & (support < _REJECTED)
-    suspect &= pieces.mean(offered != labels.labels) > 0.5
-    if pieces.shares[suspect].clip(max=_MINOR).sum() > max(_DISORDER * len(labels.classes), 2 * _MINOR):
+    # An atlas of n cases has not seen what one patient in n has. So it never gives longer odds against a name.
+    support = pieces.mean(guess.chances[owners, labels.labels])
+    odds = np.clip((1 - support) / (support + 1e-9), 1, case_count)
+    blame = pieces.shares[contested & (odds > min(4, case_count - 1))].clip(max=_MOST_BLAME).sum()
+    if blame * case_count / (case_count + 3) > max(_DISORDER * len(labels.classes), 2 * _MOST_BLAME):
         return None
+
+    # Both classes stand to lose: the one that a piece leaves, and the one that it joins.
+    sizes = np.bincount(labels.labels, minlength=len(anatomy.presence))
+    gained = pieces.sizes * pieces.mean(np.where(offered > 0, 1 / sizes[offered].clip(1), 0))
+    at_stake = np.maximum(pieces.shares, gained.clip(max=1))
+    suspect = contested & (at_stake < _TRIFLE * odds**oddities)
     return painted(labels, np.where(suspect[pieces.of_voxel], offered, labels.labels))
 
 
-def check_fit(outlined: Outlined, proposed: Foreground, anatomy: Anatomy) -> None:
-    """Raise `MisfitError` if the labels that refining proposes do not make a plausible whole case."""
-    territories, offered = outlined.territories, classes_at(proposed, outlined.labels.voxels)
-    shares, tree = territories.shares(offered[:, None], len(anatomy.presence)), territories.tree
-    weights = tree.lengths * (1 - shares[:, 0])
-    if not weights.any():
-        raise MisfitError("none of it looks like the atlas's vessels")
-    centre = np.average(tree.points, axis=0, weights=weights)
-    spread = np.sqrt(np.average((tree.points - centre) ** 2 + tree.radii[:, None] ** 2, 0, weights))
-    least, most = anatomy.spreads
-    size = np.linalg.norm(spread)
-    if not np.linalg.norm(least) / _SPREAD <= size <= np.linalg.norm(most) * _SPREAD:
-        raise MisfitError(
-            f"its vessels spread {size / anatomy.size:.2g} times as far as those that the atlas learned from"
-        )
-    lengths, places, _ = class_means(tree, shares)
-    lengths[0] = 0
-    usual, found = anatomy.presence == 1, np.flatnonzero(lengths)
-    missing = np.count_nonzero(usual & (lengths == 0))
-    # The tree's centre moves with how much of it was labelled, so the classes are compared among themselves.
-    shifted = places[found] - np.median(places[found] - anatomy.places[0, found], axis=0)
-    if missing > max(1, _MISSING * usual.sum()):
-        raise MisfitError(f"it lacks {missing} of the {usual.sum()} classes that every case of the atlas has")
-    if np.median(_distances(anatomy, shifted, found)) > _MISPLACED + _ASTRAY / len(found):
-        raise MisfitError("most of its vessels lie far from where the atlas has them")
-
-
-def _distances(anatomy: Anatomy, places: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Return how many deviations each place lies from its class's usual middle."""
-    middles, deviations = anatomy.places[:, classes]
-    return np.linalg.norm((places - middles) / np.hypot(deviations, 0.1 * anatomy.size), axis=1)
+def _oddities(pieces: Pieces, owners: np.ndarray, guess: Guess, anatomy: Anatomy, voxel: float) -> np.ndarray:
+    """Count what is odd about each piece: that it is one too many, touches what it never does, or lies astray."""
+    pairs, classes = pieces.contacts[0], pieces.classes
+    found = pieces.sizes / pieces.shares * voxel > _FOUND * anatomy.smallest[classes]
+    surplus = found & (pieces.ranks > anatomy.pieces[2, classes])
+    strange = np.zeros(pieces.count, bool)
+    strange[pairs[anatomy.contacts[tuple(classes[pairs].T)] == 0, 0]] = True
+    if guess.template:
+        # One voxel stands for each node in each piece.
+        rows = np.unique(pieces.of_voxel * len(guess.chances) + owners, return_index=True)[1]
+        piece = pieces.of_voxel[rows]
+        far = guess.template.distances(guess.tree.points[owners[rows]], classes[piece]) > _ASTRAY
+        astray = np.bincount(piece, far) > np.bincount(piece) / 2
+    else:  # Only the middle of a whole class is known, which says nothing of a fragment.
+        middles = np.column_stack([pieces.mean(axis[owners]) for axis in guess.tree.points.T])
+        astray = found & (pieces.ranks == 1) & (anatomy.distances(middles, classes) > _ASTRAY)
+    return np.sum([surplus, strange & found & (pieces.ranks > 1), _ASTRAY_ODDITIES * astray], axis=0)

@@ -7,8 +7,11 @@ import numpy as np
 
 from tubule.foreground import Foreground
 from tubule.refining.pieces import Pieces
-from tubule.refining.symmetry import find_partners
+from tubule.refining.symmetry import SIDED, find_partners
 from tubule.refining.tree import Tree
+
+_LEAST_DEVIATION = 0.1
+"""A few cases may agree by chance, so each middle varies by at least this share of the anatomy's size."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +107,9 @@ class Anatomy:
         log_lengths = each(np.log(lengths + 0.01 * size), np.mean, np.std)
         middles, log_radii = each(places, np.mean, np.std), each(widths, np.mean)[0]
         counts, touches = present.sum(axis=0), contacts.sum(axis=0)
-        partners = find_partners(places / size, log_radii, present, touches / counts.clip(1)[:, None], named)
+        partners = find_partners(
+            places / size, log_radii, log_lengths[0], present, touches / counts.clip(1)[:, None], named
+        )
         counts, touches = counts + counts[partners], touches + touches[partners][:, partners]
         return cls(
             np.array([spreads.min(axis=0), spreads.max(axis=0)]),
@@ -127,6 +132,19 @@ class Anatomy:
     def is_symmetric(self) -> bool:
         """Whether a mirror image is a case of this anatomy too."""
         return bool((self.partners != np.arange(len(self.partners))).any())
+
+    @property
+    def unpaired(self) -> np.ndarray:
+        """Flag the classes of one side that have no partner, though the anatomy has a left and a right."""
+        sided = np.abs(self.places[0, :, 0]) > SIDED * self.size
+        return (
+            sided & (self.partners == np.arange(len(self.partners))) & (self.presence > 0) & self.is_symmetric
+        )
+
+    def distances(self, places: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """Return how many deviations each place lies from its class's usual middle."""
+        middles, deviations = self.places[:, classes]
+        return np.linalg.norm((places - middles) / np.hypot(deviations, _LEAST_DEVIATION * self.size), axis=1)
 
 
 def _size(spreads: np.ndarray) -> float:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,32 +10,42 @@ import numpy as np
 
 from tubule.checks import are_binary_masks
 from tubule.errors import InputError
-from tubule.findings import classes_at
+from tubule.foreground import Foreground
 from tubule.geometry import onto_grid, reorientation_between
 from tubule.probabilities import Probabilities
-from tubule.refining.draft import Draft
+from tubule.refining.case import Case, is_binary, unnamed_values
+from tubule.refining.labelled_trees import Example, true_shares
 from tubule.refining.knowledge import CaseAnatomy
 from tubule.refining.solids import solid_classes
-from tubule.refining.variants import LabelledTree
 from tubule.volume import Labels, Volume, as_volume
 
 MOST_CLASSES = 255
 _CASES_FOR_SOLIDS = 5
-FLOODED = 20
-"""A prediction with this many times the largest case's foreground is noise, and would take long to trace."""
 _FEW_PREDICTIONS = 20
-"""The namer would learn so few by heart. Each is then traced at several outlines, and half the time not heard."""
-_OUTLINES, _UNHEARD = (0.2, 0.5, 0.85), 0.5
-_REAL = 1 / 3
-"""A node with this share of true vessel is a vessel that was drawn too wide, and no false one."""
+"""The namer would learn so few by heart. Each is then traced at several outlines,
+and its names are withheld half the time."""
+_OUTLINES, _WITHHELD = (0.2, 0.5, 0.85), 0.5
 
 
 class PredictedCase(NamedTuple):
-    """A model's labels for a case, on the grid of its truth."""
+    """A model's labels for a case, on the grid of its truth. `number` is the case's place among all."""
 
+    number: int
     truth: Volume
     labels: Volume
     probabilities: Probabilities | None
+
+    def prepared(self, classes: np.ndarray, solid: np.ndarray) -> Case:
+        """Make the prediction ready for an atlas. A binary one is a bare mask, unless the atlas is binary too."""
+        is_mask = is_binary(self.labels, self.probabilities)
+        if is_mask and len(classes) == 1 and not len(solid):
+            labels = replace(self.labels, foreground=self.labels.foreground.relabelled(classes[0]))
+            return Case.of(labels, classes, solid, self.probabilities)
+        return Case.of(self.labels, classes, solid, self.probabilities, bare=is_mask)
+
+    def true_labels(self, classes: np.ndarray, solid: np.ndarray) -> Foreground:
+        """Return the truth as `prepared` returns the prediction."""
+        return _true_case(self.truth, classes, solid).labels
 
 
 def checked(truths: list[Volume]) -> list[Volume]:
@@ -65,14 +75,17 @@ def predicted(
             "Give None for a case that has none."
         )
     cases = []
-    for truth, labels, beliefs in zip(truths, made, chances, strict=True):
+    for number, (truth, labels, beliefs) in enumerate(zip(truths, made, chances, strict=True)):
         if labels is not None:
             volume = as_volume(labels)
             if beliefs and (turn := reorientation_between(volume.grid, truth.grid)):
                 beliefs = beliefs.turned(turn.axes, turn.flips)
             cases.append(
                 PredictedCase(
-                    truth, onto_grid(volume, truth.grid, sources=("a prediction", "its truth")), beliefs
+                    number,
+                    truth,
+                    onto_grid(volume, truth.grid, sources=("a prediction", "its truth")),
+                    beliefs,
                 )
             )
     return cases
@@ -81,7 +94,9 @@ def predicted(
 def class_values(truths: Sequence[Volume], predictions: Sequence[Volume]) -> tuple[list[int], dict[int, str]]:
     """Return the classes with their names. Among several, those that are only named or predicted count too."""
     values = _values(truths)
-    names = {value: name for truth in truths for value, name in truth.names.items() if value}
+    names = {value: name for truth in truths for value, name in _named(truth).items() if value}
+    if not values:
+        raise InputError("all the labels are of the class 'unnamed'. An atlas needs vessels that have names.")
     if len(values) > 1:
         masks = are_binary_masks(one.foreground.classes.tolist() for one in predictions)
         values |= set(names) | _values(() if masks else predictions)
@@ -96,54 +111,60 @@ def solid_values(truths: Sequence[Volume]) -> np.ndarray:
     """Return the classes that are solid in most of the first few cases that have them."""
     seen, votes = Counter[int](), Counter[int]()
     for truth in truths:
-        if any(seen[value] < _CASES_FOR_SOLIDS for value in truth.foreground.classes.tolist()):
+        if any(seen[value] < _CASES_FOR_SOLIDS for value in _values([truth])):
             seen.update(truth.foreground.classes.tolist())
-            votes.update(solid_classes(truth.foreground, truth.grid))
+            votes.update(set(solid_classes(truth.foreground, truth.grid)) & _values([truth]))
     return np.array(sorted(value for value in votes if 2 * votes[value] > seen[value]), np.int64)
 
 
-def foreground_volume(volume: Volume) -> float:
-    """Return the mm³ of all classes together."""
-    return float(volume.foreground.count * np.prod(volume.spacing))
-
-
-def is_flooded(volume: Volume, probabilities: Probabilities | None, largest: float) -> bool:
-    """Tell whether a prediction has far more foreground than the `largest` case, in mm³."""
-    likely = np.count_nonzero(probabilities.background < 128) if probabilities else 0
-    return max(foreground_volume(volume), int(likely) * math.prod(volume.spacing)) > FLOODED * largest
-
-
 def true_examples(
-    truths: Sequence[Volume], classes: np.ndarray, solid: np.ndarray
-) -> tuple[list[CaseAnatomy], list[LabelledTree]]:
-    """Trace and measure each case that has a vessel."""
+    truths: Sequence[Volume], classes: np.ndarray, solid: np.ndarray, advance: Callable[[], None]
+) -> tuple[list[CaseAnatomy], list[Example]]:
+    """Trace and measure each case that has a named vessel."""
     facts, examples = [], []
-    for truth in truths:
-        if outlined := Draft.of(truth, classes, solid).outlined():
-            tree = outlined.territories.tree
-            facts.append(CaseAnatomy.of(outlined.labels, math.prod(truth.spacing), tree, outlined.beliefs))
-            examples.append(LabelledTree(tree, outlined.beliefs))
+    for number, truth in enumerate(truths):
+        case = _true_case(truth, classes, solid)
+        named = case.labels.without(case.unnamed)
+        if named.count and (tracing := case.traced()):
+            facts.append(
+                CaseAnatomy.of(named, math.prod(truth.spacing), tracing.territories.tree, tracing.beliefs)
+            )
+            examples.append(Example.of_truth(number, case, tracing))
+        advance()
     return facts, examples
 
 
 def predicted_examples(
-    cases: Sequence[PredictedCase], classes: np.ndarray, solid: np.ndarray
-) -> Iterator[LabelledTree]:
+    cases: Sequence[PredictedCase], classes: np.ndarray, solid: np.ndarray, advance: Callable[[], None]
+) -> Iterator[Example]:
     """Yield the trees of the predictions that are not empty, with what their nodes truly are."""
-    outlines, unheard = (_OUTLINES, _UNHEARD) if len(cases) <= _FEW_PREDICTIONS else ((0.5,), 0.0)
-    for case in cases:
-        made = Draft.of(case.labels, classes, solid, case.probabilities, bare=None)
-        truth = Draft.of(case.truth, classes, solid).labels
-        for outlined in filter(None, map(made.outlined, outlines)):
-            true_classes = classes_at(truth, outlined.labels.voxels)[:, None]
-            shares = outlined.territories.shares(true_classes, len(made.values))
-            vessel = 1 - shares[:, :1]
-            real = (vessel / _REAL).clip(0, 1)
-            shares = np.column_stack([1 - real, shares[:, 1:] * real / vessel.clip(1e-6)])
-            yield LabelledTree(
-                outlined.territories.tree, shares, None if made.bare else outlined.beliefs, unheard
+    outlines, withheld = (_OUTLINES, _WITHHELD) if len(cases) <= _FEW_PREDICTIONS else ((0.5,), 0.0)
+    for made in cases:
+        case, truth = made.prepared(classes, solid), made.true_labels(classes, solid)
+        for tracing in filter(None, map(case.traced, outlines)):
+            beliefs = None if case.bare else tracing.beliefs
+            yield Example(
+                made.number, tracing.territories.tree, true_shares(tracing, truth), None, beliefs, withheld
             )
+        advance()
+
+
+def _true_case(truth: Volume, classes: np.ndarray, solid: np.ndarray) -> Case:
+    # One case's value for what is unnamed may be another case's class.
+    labels = truth.foreground
+    beyond = max([*classes, *solid]) + 1
+    labels = labels.relabelled(np.where(np.isin(labels.values, unnamed_values(truth)), beyond, labels.values))
+    return Case.of(replace(truth, foreground=labels), classes, solid)
+
+
+def _named(volume: Volume) -> dict[int, str]:
+    unnamed = unnamed_values(volume)
+    return {value: name for value, name in volume.names.items() if value not in unnamed}
 
 
 def _values(volumes: Iterable[Volume]) -> set[int]:
-    return {value for volume in volumes for value in volume.foreground.classes.tolist()}
+    return {
+        value
+        for volume in volumes
+        for value in np.setdiff1d(volume.foreground.classes, unnamed_values(volume)).tolist()
+    }

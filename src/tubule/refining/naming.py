@@ -1,5 +1,7 @@
 """Choose the names of all nodes together, so that they change seldom and make a plausible anatomy."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tubule.refining._kernels.forests import best_names, first_of_stretch
@@ -7,6 +9,8 @@ from tubule.refining.knowledge import Anatomy
 from tubule.refining.steps import Steps
 from tubule.refining.tree import Tree
 
+NAMER_FLOOR = 1e-3
+"""The namer is never taken to be certain."""
 _NEVER_TOUCH = 5.0
 """The price of a change between classes that never touched. Those that always do pay 0.5."""
 _AT_A_FORK = 0.5
@@ -14,7 +18,9 @@ _MOST_SURPRISE = 6.0
 _ROUNDS = 12
 
 
-def choose_names(tree: Tree, costs: np.ndarray, anatomy: Anatomy, steps: Steps) -> np.ndarray:
+def choose_names(
+    tree: Tree, costs: np.ndarray, anatomy: Anatomy, in_view: np.ndarray, steps: Steps
+) -> np.ndarray:
     """Return each node's class, or 0 for no vessel, given the (N, C) nats that each would cost it."""
     prices = np.minimum(0.5 - 0.5 * np.log(anatomy.contacts + 1e-9), _NEVER_TOUCH)
     prices[0] = prices[:, 0] = 1
@@ -24,6 +30,11 @@ def choose_names(tree: Tree, costs: np.ndarray, anatomy: Anatomy, steps: Steps) 
     factors = steps.smoothing * np.where(forks, _AT_A_FORK, 1)
     costs = costs * (tree.lengths / anatomy.size)[:, None]
     names = best_names(tree.parents, costs, factors, pairs, prices[tuple(pairs.T)], _NEVER_TOUCH)
+    # What a scan does not show is not missed, and is shorter.
+    shown = np.log(in_view.clip(0.01)) * np.array([[1], [0]])
+    anatomy = replace(
+        anatomy, presence=anatomy.presence * np.maximum(in_view, 0.5), log_lengths=anatomy.log_lengths + shown
+    )
     for _ in range(_ROUNDS if steps.plausibility else 0):
         if not _rename_stretches(tree, names, costs, prices, factors, anatomy, steps.plausibility):
             break

@@ -1,14 +1,23 @@
 """A small classifier in plain NumPy, so that an atlas is learned and applied without torch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import numpy as np
 
-_BATCH = 256
-_RATE = 4e-3
-_DECAY = 0.4
-_MOMENTUM, _MEMORY = 0.9, 0.99
+_BATCH = 512
+_STEPS_PER_ROUND = 40
+"""After so many steps, each layer's preconditioner is computed anew and progress is reported."""
+_RATE = 6e-3
+"""The root mean square of the first steps of the weights. It falls evenly to nothing."""
+_DECAY = 0.8
+_MOMENTUM = 0.9
+_DAMPING = 1e-3
+"""Directions with less than this share of the mean squared gradient are noise, and are not magnified."""
+_LEAST_DEVIATION = 0.1
+"""A feature that hardly varied in learning may vary elsewhere, and must not be magnified for it."""
+_LEAST_SCORE = -30
+"""Smaller odds would be denormal numbers, which are slow."""
 
 Layers = Sequence[np.ndarray]
 """The weights of each layer, with its biases as the last row."""
@@ -20,33 +29,68 @@ def classify(layers: Layers, features: np.ndarray) -> np.ndarray:
 
 
 def fit(
-    features: np.ndarray, targets: np.ndarray, *, hidden: Sequence[int], steps: int, rng: np.random.Generator
+    features: np.ndarray,
+    targets: np.ndarray,
+    rows: np.ndarray,
+    *,
+    hidden: Sequence[int],
+    rounds: int,
+    rng: np.random.Generator,
+    advance: Callable[[], None],
 ) -> Layers:
-    """Learn (N, classes) shares from (N, F) features, by AdamW on the cross-entropy."""
-    mean, deviation = features.mean(axis=0, dtype=np.float32), features.std(axis=0, dtype=np.float32)
-    # A feature that hardly varied here may vary elsewhere, and must not be magnified for it.
-    deviation = np.maximum(deviation, 0.1)
+    """Learn (N, classes) shares from some `rows` of (N, F) features, and `advance` after each round."""
+    sample = features[rng.choice(rows, 20 * _BATCH)].astype(np.float32)
+    mean, deviation = sample.mean(axis=0), np.maximum(sample.std(axis=0), _LEAST_DEVIATION)
     widths = [features.shape[1], *hidden, targets.shape[1]]
     layers = [
-        rng.normal(0, rows**-0.5, (rows + 1, columns)).astype(np.float32)
-        for rows, columns in pairwise(widths)
+        rng.normal(0, inputs**-0.5, (inputs + 1, outputs)).astype(np.float32)
+        for inputs, outputs in pairwise(widths)
     ]
-    moments = [np.zeros((2, *layer.shape), np.float32) for layer in layers]
+    descents, steps = [_Descent(layer) for layer in layers], rounds * _STEPS_PER_ROUND
     for step in range(steps):
-        rows = rng.integers(len(features), size=_BATCH)
-        activations = _activations(layers, (features[rows] - mean) / deviation)
-        slope = (activations.pop() - targets[rows]) / np.float32(_BATCH)
-        rate = _RATE * min((step + 1) / 100, 1 - step / steps)
-        for layer, (first, second), inputs in reversed(list(zip(layers, moments, activations, strict=True))):
+        batch = rng.choice(rows, _BATCH)
+        activations = _activations(layers, (features[batch].astype(np.float32) - mean) / deviation)
+        slope = activations.pop() - targets[batch].astype(np.float32)
+        rate = _RATE * min((step + 1) / _STEPS_PER_ROUND, 1 - step / steps)
+        for descent, inputs in zip(descents[::-1], activations[::-1], strict=True):
             gradient = np.vstack([inputs.T @ slope, slope.sum(axis=0)])
-            if layer is not layers[0]:
-                slope = slope @ layer[:-1].T * (inputs > 0)
-            first += (1 - _MOMENTUM) * (gradient - first)
-            second += (1 - _MEMORY) * (gradient * gradient + 1e-14 - second)
-            layer -= rate * (first / np.sqrt(second) + _DECAY * layer)
+            if descent is not descents[0]:
+                slope = slope @ descent.layer[:-1].T
+                slope *= inputs > 0
+            descent.step(gradient, rate, step)
+        if (step + 1) % _STEPS_PER_ROUND == 0:
+            advance()
     layers[0][:-1] /= deviation[:, None]
     layers[0][-1] -= mean @ layers[0][:-1]
     return layers
+
+
+class _Descent:
+    """Moves one layer along its gradient, whitened over the layer's inputs as in Shampoo.
+
+    The features are strongly correlated, which slows a method that scales each weight alone.
+    """
+
+    def __init__(self, layer: np.ndarray) -> None:
+        self.layer = layer
+        self._momentum = np.zeros_like(layer)
+        self._spread = np.zeros((len(layer), len(layer)), np.float32)
+        self._whitening = np.eye(len(layer), dtype=np.float32)
+
+    def step(self, gradient: np.ndarray, rate: float, number: int) -> None:
+        if number % 4 == 0:
+            self._spread += gradient @ gradient.T
+        if number % _STEPS_PER_ROUND == 0:
+            sizes, axes = np.linalg.eigh(self._spread)
+            sizes = sizes.clip(0) / (sizes.mean() + 1e-20) + _DAMPING
+            self._whitening = (axes / np.sqrt(sizes)) @ axes.T
+            self._spread /= 2
+        self._momentum *= _MOMENTUM
+        self._momentum += gradient
+        direction = self._whitening @ self._momentum
+        direction *= rate * direction.size**0.5 / (np.linalg.norm(direction) + 1e-12)
+        self.layer *= 1 - rate * _DECAY
+        self.layer -= direction
 
 
 def _activations(layers: Layers, features: np.ndarray) -> list[np.ndarray]:
@@ -55,5 +99,5 @@ def _activations(layers: Layers, features: np.ndarray) -> list[np.ndarray]:
         values.append(hidden := values[-1] @ layer[:-1])
         np.maximum(np.add(hidden, layer[-1], out=hidden), 0, out=hidden)
     scores = values[-1] @ layers[-1][:-1] + layers[-1][-1]
-    odds = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -30))  # Denormal numbers are slow.
+    odds = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), _LEAST_SCORE))
     return [*values, odds / odds.sum(axis=1, keepdims=True)]

@@ -1,103 +1,150 @@
-"""Take one draft through the steps of refining."""
+"""Take one case through the steps of refining."""
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tubule.findings import classes_at
 from tubule.foreground import Foreground
-from tubule.refining.draft import Draft, Outlined
-from tubule.refining.gaps import bridged
+from tubule.refining._kernels.forests import first_of_stretch
+from tubule.refining.bridging import bridged
+from tubule.refining.case import Case, Tracing
 from tubule.refining.knowledge import Anatomy
-from tubule.refining.namer import Namer
-from tubule.refining.naming import choose_names
-from tubule.refining.pieces import Pieces, painted
+from tubule.refining.namer import Guess, Namer
+from tubule.refining.naming import NAMER_FLOOR, choose_names
+from tubule.refining.pieces import painted
 from tubule.refining.steps import Steps
+from tubule.refining.sweeping import spared_nodes, swept
 
-_NAMER_FLOOR, _BELIEF_FLOOR = 1e-3, 2e-2
-"""Neither the namer nor the input is ever taken to be certain."""
+_BELIEF_FLOOR = 2e-2
+"""The input is never taken to be certain of its names."""
 _FORBIDDEN = 1e3
-_SPECK, _SPECK_SHARE = 0.5, 0.02
-"""A speck is below the first share of the smallest usual piece, and below the second of its class."""
+"""The nats of a name that a node may not have."""
+_SETTLED = 0.97
+"""The voxels of a node whose name is this likely all take that name."""
+_NEARBY, _NEARBY_REACH = 0.6, 0.04
+"""A voxel's class gains this much if all nodes near it have it, along this share of the anatomy's size."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Refined `labels`, and what they came from: a `tracing`, and its voxels as they were `named` by the tree."""
+
+    labels: Foreground
+    tracing: Tracing
+    named: Foreground
+
+    @property
+    def shares(self) -> np.ndarray:
+        """(N, C): how much of each node has each class now. What is gone or unnamed counts as 0."""
+        width, classes = self.tracing.beliefs.shape[1], classes_at(self.labels, self.tracing.labels.voxels)
+        return self.tracing.territories.shares(np.where(classes < width, classes, 0)[:, None], width)
 
 
 class Refiner:
     """Keeps what does not depend on the steps, so that validation can try many."""
 
-    def __init__(self, draft: Draft, anatomy: Anatomy, namer: Namer) -> None:
-        self.draft, self.anatomy, self.namer = draft, anatomy, namer
-        self._guesses: dict[Outlined, np.ndarray] = {}
-        self._costs: tuple[object, np.ndarray] | None = None
+    def __init__(self, case: Case, anatomy: Anatomy, namer: Namer) -> None:
+        self.case, self.anatomy, self.namer = case, anatomy, namer
+        self._guesses: dict[Tracing, Guess] = {}
+        self._spared: dict[Tracing, np.ndarray] = {}
         self._named: tuple[Steps, Foreground] | None = None
 
-    def guesses(self, outlined: Outlined) -> np.ndarray:
-        """Return the namer's (N, C) probabilities."""
-        if outlined not in self._guesses:
-            beliefs = None if self.draft.bare else outlined.beliefs
-            self._guesses[outlined] = self.namer.probabilities(
-                outlined.territories.tree, self.anatomy, beliefs
-            )
-        return self._guesses[outlined]
+    def guess(self, tracing: Tracing) -> Guess:
+        """Return what the namer makes of a tracing, with the input's own names if it can read them."""
+        if tracing not in self._guesses:
+            beliefs = None if self.case.bare else tracing.beliefs
+            self._guesses[tracing] = self.namer.guess(tracing.territories.tree, self.anatomy, beliefs)
+        return self._guesses[tracing]
 
-    def unprompted(self, outlined: Outlined) -> np.ndarray:
-        """Return those that it gives without hearing the input's names."""
-        if self.namer.heard:
-            return self.namer.probabilities(outlined.territories.tree, self.anatomy)
-        return self.guesses(outlined)
+    def independent_guess(self, tracing: Tracing) -> Guess:
+        """Return what it makes of the tree alone."""
+        if self.namer.reads_beliefs and not self.case.bare:
+            return self.namer.guess(tracing.territories.tree, self.anatomy)
+        return self.guess(tracing)
 
-    def costs(self, outlined: Outlined, steps: Steps) -> np.ndarray:
-        """Return the (N, C) nats of each name for each node, by the namer and the input together."""
-        key = outlined, steps.rename, steps.prune
-        if self._costs is None or self._costs[0] != key:
-            self._costs = key, self._weighed(outlined, steps)
-        return self._costs[1]
+    def spared(self, tracing: Tracing) -> np.ndarray:
+        """Flag the nodes of the islands that must stay."""
+        if tracing not in self._spared:
+            self._spared[tracing] = spared_nodes(self.case, tracing)
+        return self._spared[tracing]
 
-    def _weighed(self, outlined: Outlined, steps: Steps) -> np.ndarray:
-        costs = -np.log(self.guesses(outlined) + _NAMER_FLOOR)
-        if not self.draft.bare:
-            own = -np.log(outlined.beliefs[:, 1:] + _BELIEF_FLOOR)
-            # The input has a say in which vessel a node is. Whether it is one, the input has said already.
-            weight = 1.0 if steps.rename is None else steps.rename
-            chances = np.exp(-costs[:, 1:] - weight * (own - own.min(axis=1, keepdims=True)))
-            vessel = 1 - self.guesses(outlined)[:, :1] + _NAMER_FLOOR
-            costs[:, 1:] = -np.log(vessel * chances / chances.sum(axis=1, keepdims=True))
-        costs[:, 0] += _FORBIDDEN if steps.prune is None else steps.prune
-        return costs
+    def chances(self, tracing: Tracing, steps: Steps) -> np.ndarray:
+        """Return the (N, C) probability of each name for each node, by the namer and the input together."""
+        odds = self.guess(tracing).chances
+        if self.case.bare:
+            return odds
+        # The input has a say in which vessel a node is. Whether it is one, the input has said already.
+        weight = Steps.rename if steps.rename is None else steps.rename
+        vessels = (odds[:, 1:] + NAMER_FLOOR) * (tracing.beliefs[:, 1:] + _BELIEF_FLOOR) ** weight
+        vessels *= (1 - odds[:, :1]).clip(0) / vessels.sum(axis=1, keepdims=True)
+        return np.column_stack([odds[:, 0], vessels])
 
-    def chances(self, outlined: Outlined, steps: Steps) -> np.ndarray:
-        """Return those costs as probabilities."""
-        odds = np.exp(-self.costs(outlined, steps))
-        return odds / odds.sum(axis=1, keepdims=True)
-
-    def refined(self, steps: Steps) -> Foreground:
-        """Return the labels after all steps that are kept."""
+    def refined(self, steps: Steps) -> Outcome | None:
+        """Take the steps that are kept. None if there is nothing to trace."""
+        if (tracing := self.case.traced(steps.outline)) is None:
+            return None
         naming = replace(steps, bridge=None, sweep=None, strict=False)
         if self._named is None or self._named[0] != naming:
-            self._named = naming, self._name(naming)
-        labels = self._named[1]
-        if steps.sweep is not None:  # First, so that no bridge is built to a speck.
-            labels = self._swept(labels, 0, strict=False)
-        labels = bridged(labels, self.draft, self.anatomy, steps.bridge)
-        return labels if steps.sweep is None else self._swept(labels, steps.sweep, strict=steps.strict)
+            self._named = naming, self._name(tracing, naming)
+        named = labels = self._named[1]
+        if steps.sweep is not None:  # First the specks, so that no bridge is built to one.
+            labels = self._swept(labels, tracing, 0, strict=False)
+        labels = bridged(labels, self.case, self.anatomy, steps.bridge)
+        if steps.sweep is not None:
+            labels = self._swept(labels, tracing, steps.sweep, strict=steps.strict)
+        return Outcome(labels, tracing, named)
 
-    def _name(self, steps: Steps) -> Foreground:
-        if (outlined := self.draft.outlined(steps.outline)) is None:
-            return self.draft.labels.relabelled(0)
+    def _name(self, tracing: Tracing, steps: Steps) -> Foreground:
         if steps.rename is None and steps.prune is None:
-            return outlined.labels
-        owners, own = outlined.territories.owners, outlined.labels.labels
-        names = choose_names(outlined.territories.tree, self.costs(outlined, steps), self.anatomy, steps)
-        labels = names[owners]
-        if not self.draft.bare:
-            # Where classes meet or lie side by side, the input draws the border better than a node's ball.
-            exists = self.anatomy.presence == 1
-            exists[names] = True
-            keeps = exists[own] & (self.chances(outlined, steps)[owners, own] >= steps.borders)
-            labels = np.where((keeps | (steps.rename is None)) & (labels > 0), own, labels)
-        return painted(outlined.labels, labels)
+            return tracing.labels
+        guess, chances = self.guess(tracing), self.chances(tracing, steps)
+        costs = -np.log(chances + NAMER_FLOOR)
+        costs[:, 0] += _FORBIDDEN if steps.prune is None else steps.prune
+        # The longest island is the tree itself, whose false branches may go.
+        islands = guess.tree.pieces
+        costs[self.spared(tracing) & (islands != np.bincount(islands, guess.tree.lengths).argmax()), 0] = (
+            _FORBIDDEN
+        )
+        names = choose_names(guess.tree, costs, self.anatomy, guess.in_view, steps)
+        if not self.case.bare:
+            names = _continued(tracing, names)
 
-    def _swept(self, labels: Foreground, share: float, *, strict: bool) -> Foreground:
-        pieces = Pieces(labels)
-        volumes = pieces.sizes * np.prod(self.draft.grid.spacing)
-        specks = volumes < _SPECK * self.anatomy.smallest[pieces.classes]
-        surplus = pieces.ranks > self.anatomy.pieces[0 if strict else 2, pieces.classes]
-        return pieces.without(specks & (pieces.shares < _SPECK_SHARE) | surplus & (pieces.shares < share))
+        owners, own = tracing.territories.owners, tracing.labels.labels
+        labels = names[owners]
+        if self.case.bare:
+            labels = self._split(tracing, names) if self.namer.splits else labels
+            return painted(tracing.labels, np.where(labels > 0, labels, self.case.unnamed))
+        # Where classes meet or lie side by side, the input draws the border better than a node's ball.
+        exists = self.anatomy.presence == 1
+        exists[names] = True
+        keeps = (exists[own] & (chances[owners, own] >= steps.borders)) | (steps.rename is None)
+        return painted(tracing.labels, np.where(keeps & (labels > 0), own, labels))
+
+    def _split(self, tracing: Tracing, names: np.ndarray) -> np.ndarray:
+        """Name the voxels of the unsure nodes one by one. Such a node may hold a border, or two fused vessels."""
+        guess, owners = self.guess(tracing), tracing.territories.owners
+        labels, is_name = names[owners], np.eye(guess.chances.shape[1], dtype=np.float32)[names]
+        unsure = np.flatnonzero((labels > 0) & (guess.chances[owners, labels] < _SETTLED))
+        offsets = tracing.territories.offsets(tracing.labels.voxels[unsure], owners[unsure], self.case.grid)
+        scores = self.namer.voxel_chances(guess, self.anatomy, owners[unsure], offsets)
+        scores *= is_name.any(axis=0)
+        scores += _NEARBY * guess.tree.smoothed(is_name, _NEARBY_REACH * self.anatomy.size)[owners[unsure]]
+        labels[unsure] = 1 + scores[:, 1:].argmax(axis=1)
+        return labels
+
+    def _swept(self, labels: Foreground, tracing: Tracing, share: float, *, strict: bool) -> Foreground:
+        # All of a bare mask stays. The atlas's sizes are those of the template, and not of this patient.
+        spared = self.spared(tracing) | self.case.bare
+        voxel = math.prod(self.case.grid.spacing) * self.guess(tracing).pose.scale ** labels.ndim
+        return swept(labels, tracing, spared, self.anatomy, voxel=voxel, share=share, strict=strict)
+
+
+def _continued(tracing: Tracing, names: np.ndarray) -> np.ndarray:
+    """Let the vessel beyond a gap keep the input's name, if the same name stands on the near side."""
+    tree, own = tracing.territories.tree, tracing.beliefs[:, 1:].argmax(axis=1) + 1
+    near, far = np.r_[tracing.gaps, tracing.gaps[:, ::-1]].T
+    far = far[(own[near] == own[far]) & (names[near] == own[near])]
+    stretches = first_of_stretch(tree.parents, (own == own[tree.parents]) & (names == names[tree.parents]))
+    return np.where(np.isin(stretches, stretches[far]) & (names > 0), own, names)

@@ -8,19 +8,24 @@ from typing import Any
 import numpy as np
 
 from tubule.errors import InputError, check_format
+from tubule.findings.patch import Patch
 from tubule.io import blaming, case_name, replacing, write_json
 from tubule.io.atomic import PathLike
 from tubule.io.markups import slicer_points
 from tubule.refining import changes
+from tubule.refining.calibration import Calibration
+from tubule.refining.features import node_features, voxel_features
 from tubule.refining.knowledge import Anatomy
 from tubule.refining.namer import Namer
 from tubule.refining.steps import Steps
+from tubule.refining.template import Template
 from tubule.refining.tree import Tree
 from tubule.wording import class_name
 
-FORMAT = 1
+FORMAT = 2
 _SHIPPED = Path(__file__).with_name("atlases")
 _PLAIN = ("case_count", "largest", "has_spacing", "has_orientation")
+_RECORDS: dict[str, type] = {"calibration": Calibration, "chosen": Steps, "model_calibration": Calibration}
 
 
 def changes_path(labels: PathLike) -> Path:
@@ -50,22 +55,31 @@ def _doubt_text(doubt: changes.Place, names: dict[int, str]) -> str:
 
 def write_changes(labels: PathLike, refined: changes.Refined) -> None:
     """List the changes and the doubts of a result beside its label file."""
-    write_json(
-        changes_path(labels), {"format_version": changes.FORMAT, "names": refined.names, **refined.to_json()}
-    )
+    listed = {"format_version": changes.FORMAT, "names": refined.names, **refined.to_json()}
+    if refined.before is not None:
+        listed["patch"] = Patch.between(refined.before, refined.foreground).to_text()
+    write_json(changes_path(labels), listed)
     points = (("doubt", _doubt_text(doubt, refined.names), doubt.position) for doubt in refined.doubts)
     write_json(doubts_path(labels), slicer_points(points))
 
 
 def write(path: PathLike, atlas: Any) -> None:
     """Write an atlas. Its few settings are JSON text, in the array `notes`."""
+    namer = atlas.namer
     notes = {key: getattr(atlas, key) for key in _PLAIN} | {
         "names": atlas.names,
-        "heard": atlas.namer.heard,
-        "chosen": atlas.chosen and asdict(atlas.chosen),
-        "layers": len(atlas.namer.layers),
+        "members": [len(layers) for layers in namer.members],
+        "reads_beliefs": namer.reads_beliefs,
+        "splits": namer.splits,
     }
-    arrays = vars(atlas.anatomy) | {f"layer_{index}": layer for index, layer in enumerate(atlas.namer.layers)}
+    notes |= {key: (record := getattr(atlas, key)) and asdict(record) for key in _RECORDS}
+    arrays = {name: getattr(atlas.anatomy, name) for name in Anatomy.__dataclass_fields__}
+    for member, layers in enumerate(namer.members):
+        arrays |= {f"member_{member}_layer_{index}": layer for index, layer in enumerate(layers)}
+    if namer.template:
+        arrays |= {
+            f"template_{name}": getattr(namer.template, name) for name in Template.__dataclass_fields__
+        }
     with replacing(path) as temporary, temporary.open("wb") as file:
         np.savez_compressed(
             file,
@@ -83,44 +97,80 @@ def read(path: PathLike) -> dict[str, Any]:
         try:
             stored = dict(np.lib.npyio.NpzFile(file))
             check_format({"format_version": int(stored["format_version"])}, FORMAT, "the atlas")
-            return _fields(stored)
+            notes = json.loads(stored["notes"].item())
+            if stored["format_version"] == 1:
+                _upgrade(stored, notes)
+            return _fields(stored, notes)
         except InputError:
             raise
         except Exception as error:  # Damaged bytes raise every kind of error.
             raise InputError("this is no atlas, or it is damaged. Make one with `tubule atlas`.") from error
 
 
-def _fields(stored: dict[str, np.ndarray]) -> dict[str, Any]:
-    notes, classes = json.loads(stored["notes"].item()), stored["classes"].astype(np.int64)
+def _upgrade(stored: dict[str, np.ndarray], notes: dict[str, Any]) -> None:
+    """Bring format 1 up to date. Its one perceptron gives no weight to the features that have come since."""
+    layers = [stored[f"layer_{index}"] for index in range(notes["layers"])]
+    node, rows = _one_node(stored["spreads"].shape[1]), np.arange(1)
+    width = len(stored["partners"]) if notes["heard"] else 0
+    count = (
+        node_features(node, 1, rows, None, width, aligned=False).size
+        + voxel_features(node, 1, rows, node.points).size
+    )
+    layers[0] = np.insert(layers[0], [-1] * (count + 1 - len(layers[0])), 0, axis=0)
+    stored |= {f"member_0_layer_{index}": layer for index, layer in enumerate(layers)}
+    notes |= {
+        "members": [len(layers)],
+        "reads_beliefs": notes["heard"],
+        "splits": False,
+        "calibration": asdict(Calibration.expected(notes["case_count"])),
+        "model_calibration": None,
+    }
+
+
+def _fields(stored: dict[str, np.ndarray], notes: dict[str, Any]) -> dict[str, Any]:
     anatomy = Anatomy(**{name: stored[name] for name in Anatomy.__dataclass_fields__})
-    namer = Namer([stored[f"layer_{index}"] for index in range(notes["layers"])], notes["heard"])
-    width, ndim = len(classes) + 1, anatomy.spreads.shape[1]
-    shapes = [
-        (2, ndim),
-        (width,),
-        (2, width),
-        (2, width, ndim),
-        (width,),
-        (3, width),
-        (width,),
-        (width, width),
-        (width,),
+    members = [
+        [stored[f"member_{member}_layer_{index}"] for index in range(count)]
+        for member, count in enumerate(notes["members"])
     ]
-    # Kernels do not check indices, so every size is checked here, the namer's by naming one node.
-    node = Tree(np.zeros((1, ndim)), np.ones(1), np.full(1, -1), np.zeros((0, 2), int))
-    if (
-        [array.shape for array in vars(anatomy).values()] != shapes
-        or not all(np.isfinite(array).all() for array in (*vars(anatomy).values(), *namer.layers))
-        or not (anatomy.spreads > 0).all()
-        or (np.diff(classes, prepend=0) <= 0).any()
-        or namer.probabilities(node, anatomy).shape != (1, width)
-    ):
-        raise ValueError("its arrays disagree")
-    return {key: notes[key] for key in _PLAIN} | {
-        "classes": classes,
+    template = None
+    if "template_shares" in stored:
+        template = Template(**{name: stored[f"template_{name}"] for name in Template.__dataclass_fields__})
+    namer = Namer(members, template, notes["reads_beliefs"], notes["splits"])
+    _check(stored, anatomy, namer)
+    records = {key: notes[key] and kind(**notes[key]) for key, kind in _RECORDS.items()}
+    return {
+        **{key: notes[key] for key in _PLAIN},
+        **records,
+        "classes": stored["classes"].astype(np.int64),
         "solid": stored["solid"].astype(np.int64),
         "names": {int(value): str(name) for value, name in notes["names"].items()},
         "anatomy": anatomy,
         "namer": namer,
-        "chosen": notes["chosen"] and Steps(**notes["chosen"]),
     }
+
+
+def _check(stored: dict[str, np.ndarray], anatomy: Anatomy, namer: Namer) -> None:
+    """Kernels do not check indices, so every size is checked here, the namer's by naming one node."""
+    width, ndim = len(stored["classes"]) + 1, anatomy.spreads.shape[1]
+    shapes: dict[str, tuple[int, ...]] = {
+        "spreads": (2, ndim),
+        "log_lengths": (2, width),
+        "places": (2, width, ndim),
+        "pieces": (3, width),
+        "contacts": (width, width),
+    }
+    shapes |= dict.fromkeys(("presence", "log_radii", "smallest", "partners"), (width,))
+    if (
+        any(stored[name].shape != shape for name, shape in shapes.items())
+        or not all(np.isfinite(array).all() for name, array in stored.items() if name != "notes")
+        or not (anatomy.spreads > 0).all()
+        or (np.diff(stored["classes"].astype(np.int64), prepend=0) <= 0).any()
+        or (anatomy.partners[anatomy.partners] != np.arange(width)).any()
+        or namer.guess(_one_node(ndim), anatomy).in_view.shape != (width,)
+    ):
+        raise ValueError("its arrays disagree")
+
+
+def _one_node(ndim: int) -> Tree:
+    return Tree(np.zeros((1, ndim)), np.ones(1), np.full(1, -1), np.zeros((0, 2), int))

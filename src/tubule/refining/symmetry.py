@@ -4,17 +4,26 @@ from collections.abc import Sequence
 
 import numpy as np
 
-_SIDED = 0.15
-"""A class whose middle is farther from the midline, in units of the anatomy's size, needs a partner."""
-_ALIKE = 0.4
-"""The mirror image of a class's middle must be nearer than this to its partner's."""
-_RARE = 0.2
-_ROUNDS = 3
+# Distances are in units of the anatomy's size.
+SIDED = 0.15
+"""A class whose middle lies farther from the midline belongs to one side."""
+_ALIKE = 0.5
+"""Partners differ by less than this in their mirrored middles, and in the logarithms of their radii."""
+_UNPAIRED = 1.0
+"""What it costs to leave a class of one side alone. Two classes that differ by more are no pair."""
+_BY_CONTACTS = 0.7
+"""Partners touch each other's partners, which tells apart small vessels that leave side by side."""
+_MIDLINE = 0.2
+"""What it costs to take a class for its own mirror image. Few are, and a pair near the midline looks so too."""
+_PAIRED_SHARE, _KEPT_CONTACTS = 0.7, 0.6
+"""In an anatomy with two sides, so many sided classes have partners, and a mirror keeps so many contacts."""
+_ROUNDS = 4
 
 
 def find_partners(
     places: np.ndarray,
     log_radii: np.ndarray,
+    log_lengths: np.ndarray,
     present: np.ndarray,
     contacts: np.ndarray,
     named: Sequence[tuple[int, int]],
@@ -24,48 +33,62 @@ def find_partners(
     `places` are the (cases, C, ndim) middles of the classes that are `present`, and `contacts` says how often
     each touches each. Pairs are the `named` ones, and if there are none, those that lie and touch alike.
     """
-    alone, counts = np.arange(present.shape[1]), present.sum(axis=0)
-    middles = (places * present[..., None]).sum(axis=0) / counts.clip(1)[:, None]
-    common = counts > _RARE * len(present)
-    middles[:, 0] -= np.clip(middles[common, 0].sum() / max(1, common.sum()), -_SIDED / 3, _SIDED / 3)
-    sided = (counts > 0) & (np.abs(middles[:, 0]) > _SIDED)
-    distances = np.linalg.norm(middles[:, None] * np.r_[-1, np.ones(middles.shape[1] - 1)] - middles, axis=2)
-    widths, partners = np.abs(log_radii[:, None] - log_radii), alone.copy()
-    possible = (
-        _opposite(places[..., 0], present, middles[:, 0])
-        & (distances < _ALIKE)
-        & (widths < _ALIKE)
-        & (counts > 0)
-        & (counts[:, None] > 0)
-    )
+    alone, presence = np.arange(present.shape[1]), present.mean(axis=0)
+    middles = (places * present[..., None]).sum(axis=0) / present.sum(axis=0).clip(1)[:, None]
+    widths = np.abs(log_radii[:, None] - log_radii)
+    unlike = widths / 2 + np.abs(log_lengths[:, None] - log_lengths) / 8
+    seen, partners = np.outer(presence, presence) > 0, alone.copy()
     for pair in named:
         partners[list(pair)] = pair[::-1]
-    for turn in range(0 if named else _ROUNDS):
-        # Partners touch each other's partners, which tells apart small vessels that leave side by side.
-        unlike = np.abs(contacts[:, None, partners] - contacts).sum(axis=2) / 4 if turn else 0
-        partners = _matched(distances + widths / 2 + unlike, possible)
+    likest = partners
+    for _ in range(_ROUNDS):
+        sideways, distances = _mirrored(middles, presence, likest)
+        if not named:
+            costs = own = np.where(seen, distances + unlike, _UNPAIRED)
+            for _ in range(2):
+                costs = own + _BY_CONTACTS * _unlike_contacts(costs, contacts)
+            likest = costs.argmin(axis=1)
+            partners = _matched(costs, seen & (distances < _ALIKE) & (widths < _ALIKE))
+
     # Names alone do not do: the heart's left and right arteries are no mirror images.
-    mirrored = (middles[partners, 0] * np.sign(middles[:, 0]) < -_SIDED / 2) & (
-        distances[alone, partners] < _ALIKE
-    )
-    return partners if (sided & common).any() and mirrored[sided & common].mean() >= 0.9 else alone
+    weights = presence * (np.abs(sideways) > SIDED) * (presence[partners] > 0)
+    paired = (partners != alone) & (distances[alone, partners] < _ALIKE)
+    known = contacts * seen[partners][:, partners]
+    kept = np.minimum(known, known[partners][:, partners]).sum() >= _KEPT_CONTACTS * known.sum()
+    return partners if kept and weights @ paired > _PAIRED_SHARE * weights.sum() else alone
 
 
-def _opposite(sides: np.ndarray, present: np.ndarray, middles: np.ndarray) -> np.ndarray:
-    """Flag the (right, left) classes that lie on opposite sides, or near the midline always in one order."""
-    both = present[:, :, None] & present[:, None]
-    ordered = (both & (sides[:, :, None] > sides[:, None])).sum(axis=0) >= 0.8 * both.sum(axis=0)
-    gaps, lopsided = middles[:, None] - middles, np.abs(middles[:, None] + middles)
-    return (
-        ordered
-        & (lopsided < 0.6 * gaps + _SIDED / 2)
-        & ((gaps > _SIDED) | (both.sum(axis=0) >= 3) & (gaps > 0))
-    )
+def _mirrored(
+    middles: np.ndarray, presence: np.ndarray, partners: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return how far each middle lies from the midplane, and how far its mirror image from each other middle.
+
+    The plane is that between the partners so far, as a few cases may all be turned.
+    """
+    weights, gaps = presence * presence[partners], middles - middles[partners]
+    normal = (weights * gaps[:, 0]) @ gaps + np.eye(middles.shape[1])[0]
+    normal /= np.linalg.norm(normal)
+    sideways = middles @ normal
+    sideways -= np.clip(weights @ sideways / max(weights.sum(), 1e-9), -SIDED, SIDED)
+    images = middles - 2 * sideways[:, None] * normal
+    return sideways, np.linalg.norm(images[:, None] - middles, axis=2)
 
 
-def _matched(differences: np.ndarray, possible: np.ndarray) -> np.ndarray:
-    partners = np.arange(len(possible))
-    for right, left in np.argwhere(possible)[np.argsort(differences[possible], kind="stable")]:
-        if partners[right] == right and partners[left] == left:
-            partners[[right, left]] = left, right
+def _unlike_contacts(costs: np.ndarray, contacts: np.ndarray) -> np.ndarray:
+    """Return for each two classes what it costs, on average, to pair what one touches with what the other does."""
+    usual = contacts >= contacts.max(axis=1, keepdims=True) / 2
+    usual &= contacts > 0
+    best = np.array([costs[:, touched].min(axis=1, initial=_ALIKE) for touched in usual])
+    means = usual @ best.T / usual.sum(axis=1, keepdims=True).clip(1)
+    return (means + means.T) / 2
+
+
+def _matched(costs: np.ndarray, possible: np.ndarray) -> np.ndarray:
+    """Pair the classes that gain most by it, against being their own mirror images or having none."""
+    partners, single = np.arange(len(costs)), np.minimum(costs.diagonal() + _MIDLINE, _UNPAIRED)
+    gains = single[:, None] + single - costs - costs.T
+    hopeful = possible & (gains > 0)
+    for one, other in np.argwhere(hopeful)[np.argsort(-gains[hopeful], kind="stable")]:
+        if partners[one] == one and partners[other] == other:
+            partners[[one, other]] = other, one
     return partners

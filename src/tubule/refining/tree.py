@@ -12,6 +12,9 @@ from tubule.skeleton import skeletonize
 from tubule.volume import Grid
 
 _TILT, _ROUGH = 0.25, 0.15
+"""By how much the logarithm of the widths varies from one end of a tree to the other, and from node to node."""
+_MINOR = 0.1
+"""A piece with less than this share of the longest one's length counts for less in the centre."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +82,7 @@ class Tree:
     def _weights(self) -> np.ndarray:
         # Small pieces are often false, and must not move the frame in which all others are seen.
         sizes = np.bincount(self.pieces, self.lengths)
-        return self.lengths * np.minimum(1, 10 * sizes / sizes.max())[self.pieces]
+        return self.lengths * np.minimum(1, sizes / (_MINOR * sizes.max()))[self.pieces]
 
     @lazy
     def centre(self) -> np.ndarray:
@@ -97,21 +100,53 @@ class Tree:
         """Swap left and right."""
         return replace(self, points=self.points * np.r_[-1, np.ones(self.points.shape[1] - 1)])
 
-    def sums(self, values: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
-        """Sum (N, K) values by length outward from each node and inward, fading by 1/e over `reach` mm."""
-        return sum_both_ways(self.parents, np.exp(-self.steps / reach), values * self.lengths[:, None])
+    def sums(
+        self, values: np.ndarray, reach: float, within: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Sum (N, K) values by length outward from each node and inward, fading by 1/e over `reach` mm.
 
-    def smoothed(self, values: np.ndarray, reach: float) -> np.ndarray:
-        """Average (N, K) values along the tree."""
-        total = np.add(*self.sums(np.column_stack([values, np.ones(len(values))]), reach))
+        The sums stop where a number for each node, `within`, changes.
+        """
+        decays = np.exp(-self.steps / reach)
+        if within is not None:
+            decays[within != within[self.parents]] = 0
+        return sum_both_ways(self.parents, decays, values * self.lengths[:, None])
+
+    def smoothed(self, values: np.ndarray, reach: float, within: np.ndarray | None = None) -> np.ndarray:
+        """Average (N, K) values along the tree, as `sums` weighs them."""
+        total = np.add(*self.sums(np.column_stack([values, np.ones(len(values))]), reach, within))
         return total[:, :-1] / total[:, -1:]
 
 
 @dataclass(frozen=True, eq=False)
+class Pose:
+    """The map `points @ matrix + shift` from a scan's world into the template's. It keeps shapes."""
+
+    matrix: np.ndarray
+    shift: np.ndarray
+
+    @property
+    def scale(self) -> float:
+        """By how much it enlarges."""
+        return float(np.linalg.norm(self.matrix[0]))
+
+    @property
+    def angle(self) -> float:
+        """By how many degrees it turns."""
+        cosine = (np.trace(self.matrix) / self.scale - len(self.shift) + 2) / 2
+        return float(np.degrees(np.arccos(np.clip(cosine, -1, 1))))
+
+    def apply(self, tree: Tree) -> Tree:
+        """Return a tree in the template's world."""
+        return replace(tree, points=tree.points @ self.matrix + self.shift, radii=tree.radii * self.scale)
+
+
+@dataclass(frozen=True, eq=False)
 class Territories:
-    """A tree, and in `owners` the node of each voxel of the mask that it was traced in."""
+    """A tree, the `voxels` at which its nodes lie, and in `owners` the node of each voxel of its mask."""
 
     tree: Tree
+    voxels: np.ndarray
     owners: np.ndarray
 
     @classmethod
@@ -125,12 +160,16 @@ class Territories:
         owners = share_out(
             mask.voxels, one_class, *mask.neighbours, on_three_axes(grid.spacing), seeds, tree.radii
         )
-        return cls(tree, owners)
+        return cls(tree, skeleton.voxels[rows], owners)
 
     @lazy
     def sizes(self) -> np.ndarray:
         """The number of voxels of each node."""
         return np.bincount(self.owners)
+
+    def offsets(self, voxels: np.ndarray, nodes: np.ndarray, grid: Grid) -> np.ndarray:
+        """Return the mm from some nodes to a voxel of each."""
+        return in_world(voxels, grid) - self.tree.points[nodes]
 
     def shares(self, columns: np.ndarray, width: int, weights: np.ndarray | None = None) -> np.ndarray:
         """Return (N, width): the mean of the weights that each node's voxels put into (V, K) columns."""

@@ -10,6 +10,8 @@ from tubule.foreground import Foreground
 from tubule.geometry import match_labels
 from tubule.metrics import choose_protocol
 from tubule.metrics.scoring import CaseScorer
+from tubule.refining.calibration import Calibration
+from tubule.refining.labelled_trees import true_shares
 from tubule.refining.refiner import Refiner
 from tubule.refining.steps import Steps
 from tubule.volume import as_volume
@@ -48,8 +50,11 @@ def choose_steps(refiners: Sequence[Refiner], truths: Sequence[Foreground]) -> S
     def means(steps: Steps) -> np.ndarray:
         rows = []
         for refiner, truth, scorer in zip(refiners, volumes, scorers, strict=True):
-            labels = match_labels(as_volume(refiner.draft.restored(refiner.refined(steps))), truth)
-            rows.append(list(scorer.score(labels.foreground, 1).summary.values()))
+            case, outcome = refiner.case, refiner.refined(steps)
+            labels = case.restored(outcome.labels if outcome else case.labels, unnamed=0)
+            rows.append(
+                list(scorer.score(match_labels(as_volume(labels), truth).foreground, 1).summary.values())
+            )
         return np.nan_to_num(rows).mean(axis=0)
 
     def score(steps: Steps) -> float:
@@ -68,6 +73,20 @@ def choose_steps(refiners: Sequence[Refiner], truths: Sequence[Foreground]) -> S
     # Steps can help each other and still harm together.
     nothing = _without(steps, *steps.kept)
     return steps if score(steps) > score(nothing) else nothing
+
+
+def calibrate(
+    refiners: Sequence[Refiner], truths: Sequence[Foreground], steps: Steps, prior: Calibration
+) -> Calibration:
+    """Find how often the names that some steps give are right. The `truths` are in the cases' own numbers."""
+    chances, right = [np.zeros(0)], [np.zeros(0)]
+    for refiner, truth in zip(refiners, truths, strict=True):
+        if outcome := refiner.refined(steps):
+            names = outcome.shares.argmax(axis=1)
+            rows = np.flatnonzero(names)
+            chances.append(refiner.chances(outcome.tracing, steps)[rows, names[rows]])
+            right.append(true_shares(outcome.tracing, truth)[rows, names[rows]])
+    return prior.fitted(np.concatenate(chances), np.concatenate(right))
 
 
 def _without(steps: Steps, *names: str) -> Steps:

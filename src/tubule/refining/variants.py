@@ -1,101 +1,140 @@
-"""Vary labelled trees as patients and predictions vary, and draw the nodes that the namer learns from."""
+"""Vary labelled trees as patients, scans and predictions vary."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tubule.refining._kernels.forests import first_of_stretch
-from tubule.refining.features import belief_features, place_features
 from tubule.refining.tree import Tree
 
-_TURN = 0.12
-_ZOOM = 0.08
-_BEND = 0.04
-_SHIFT = 0.06
-_WIDTH = 0.15
-_BROKEN = 0.08
-_BALANCE = 0.6
-"""Scores count all classes alike. A node is drawn by its class's size to the minus this power."""
+# Lengths are in units of the anatomy's size.
+_MOST_BREAKS = 12
+"""So many thin vessels are broken at most, and fewer in a small tree."""
+_BROKEN = 0.16
+"""Up to this share of the classes is broken too, however thick: a short link decides what hangs on what."""
+_LOSABLE = 0.2
+"""Half of the parts beyond a break are lost, as behind an occlusion, if they hold less of the tree than this."""
+_KEPT_LOOPS = 0.7
+_FALSE_PIECES, _FALSE_LENGTH, _THROWN = 3, 0.08, 0.7
+"""So many short stretches at most are copied and thrown about so far, to show what is no vessel."""
+_HALF_VIEW = (0.3, 0.9)
+"""The range of a cropped view's half sides."""
+_BROAD_WAVES, _FINE_WAVES = 2, 6
+"""The wave numbers of the two bendings of space."""
+_SWAY_REACH = 0.3
+"""Over this length a vessel sways as one, apart from its neighbours."""
 
 
-@dataclass(frozen=True, eq=False)
-class LabelledTree:
-    """A tree with the (N, 1 + classes) true shares of each node, and a network's beliefs if it is a prediction.
+@dataclass(frozen=True)
+class Variation:
+    """How far variants stray. Each number but the last two is a standard deviation.
 
-    The share `unheard` of its variants goes without the beliefs.
+    Attributes
+    ----------
+    turn, stretch, shift : float
+        Of the whole tree: radians in each plane, the logarithm of the scale along each axis, and its place.
+    shape : float
+        Of the bending, the swaying and the widths, all in proportion.
+    scales : tuple of float
+        The least and the greatest scale of the whole.
+    cropped : float
+        The share of the variants that show only a slab or a box.
     """
 
-    tree: Tree
-    truth: np.ndarray
-    beliefs: np.ndarray | None = None
-    unheard: float = 0.0
-
-    def mirrored(self, partners: np.ndarray) -> "LabelledTree":
-        """Swap left and right, and each class with its partner."""
-        beliefs = None if self.beliefs is None else self.beliefs[:, partners]
-        return LabelledTree(self.tree.mirrored(), self.truth[:, partners], beliefs, self.unheard)
-
-    def drawn(
-        self, count: int, size: float, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
-        """Return the features of place and of belief, and the truth, of some nodes of a random variant."""
-        tree, kept, false = _damaged(
-            self.tree, self.truth.argmax(axis=1), size, rng, invent=self.beliefs is None
-        )
-        tree = _warped(tree, size, rng)
-        truth = self.truth[kept]
-        truth[false] = np.eye(truth.shape[1])[0]
-        names = truth.argmax(axis=1)
-        odds = tree.lengths / np.bincount(names, tree.lengths)[names] ** _BALANCE
-        rows = rng.choice(len(odds), count, p=odds / odds.sum())
-        beliefs = None
-        if self.beliefs is not None and not (self.unheard and rng.random() < self.unheard):
-            beliefs = belief_features(tree, size, self.beliefs[kept])[rows]
-        return place_features(tree, size, rows), beliefs, truth[rows]
+    turn: float
+    stretch: float
+    shift: float
+    shape: float = 1.0
+    scales: tuple[float, float] = (1.0, 1.0)
+    cropped: float = 0.0
 
 
-def _damaged(
-    tree: Tree, names: np.ndarray, size: float, rng: np.random.Generator, *, invent: bool
+def varied(
+    tree: Tree, names: np.ndarray, size: float, variation: Variation, rng: np.random.Generator, *, strew: bool
 ) -> tuple[Tree, np.ndarray, np.ndarray]:
-    """Break thin vessels, lose some of the ends, and throw others about as false pieces.
+    """Return a random variant of a tree, the row that each of its nodes was, and which nodes are false.
 
-    Also return the row that each node was, and which are false.
+    There are false ones only with `strew`.
     """
-    thin = tree.lengths / tree.radii**3
-    breaks = rng.integers(1 + min(12, int(tree.lengths.sum() / size / 3 + 2)))
-    joined = np.ones(len(thin), bool)
-    joined[rng.choice(len(thin), breaks, p=thin / thin.sum())] = False
-    # Each class is as likely to be broken as any other, since a short link decides what hangs on what.
-    evenly = 1 / np.bincount(names)[names]
-    joined[rng.choice(len(thin), rng.poisson(_BROKEN * evenly.sum()), p=evenly / evenly.sum())] = False
-    pieces = first_of_stretch(tree.parents, joined)
-    lengths = np.bincount(pieces, tree.lengths, len(thin))
-    loose = np.flatnonzero(~joined & (lengths < 0.1 * lengths.sum()))
-    kept = ~np.isin(pieces, loose[rng.random(len(loose)) < 0.5])
-    edges = np.r_[tree.edges[joined[tree.edges[:, 0]]], tree.cuts[rng.random(len(tree.cuts)) < 0.7]]
-    edges = edges[kept[edges].all(axis=1)]
-    rows, points, edges = [np.flatnonzero(kept)], [tree.points[kept]], [(np.cumsum(kept) - 1)[edges]]
-    for _ in range(rng.integers(4) * invent):
-        chain = [rng.integers(len(thin))]
-        for _ in range(int(rng.exponential(0.08 * size) / np.median(tree.lengths))):
-            chain += [parent] if (parent := tree.parents[chain[-1]]) >= 0 else []
-        first = sum(map(len, rows))
-        edges.append(first + np.column_stack([np.arange(1, len(chain)), np.arange(len(chain) - 1)]))
-        rows.append(np.array(chain))
-        points.append(tree.points[chain] + rng.normal(0, 0.7 * size, tree.points.shape[1]))
-    origins = np.concatenate(rows)
-    damaged, order = Tree.spanning(np.concatenate(points), tree.radii[origins], np.concatenate(edges), rng)
-    return damaged, origins[order], order >= len(rows[0])
+    seen = _view(tree, names, size, rng) if rng.random() < variation.cropped else np.ones(len(names), bool)
+    rows, edges = _broken(tree, names, seen, size, rng)
+    points, true_count = tree.points[rows], len(rows)
+    for _ in range(rng.integers(_FALSE_PIECES + 1) if strew else 0):
+        chain = _chain(tree, rng.choice(rows), rng.exponential(_FALSE_LENGTH * size))
+        edges = np.r_[
+            edges, len(rows) + np.column_stack([np.arange(1, len(chain)), np.arange(len(chain) - 1)])
+        ]
+        points = np.r_[points, tree.points[chain] + rng.normal(0, _THROWN * size, points.shape[1])]
+        rows = np.r_[rows, chain]
+    damaged, order = Tree.spanning(points, tree.radii[rows], edges, rng)
+    return _warped(damaged, size, variation, rng), rows[order], order >= true_count
 
 
-def _warped(tree: Tree, size: float, rng: np.random.Generator) -> Tree:
+def _drawn(odds: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.choice(len(odds), count, p=odds / odds.sum())
+
+
+def _view(tree: Tree, names: np.ndarray, size: float, rng: np.random.Generator) -> np.ndarray:
+    """Flag the nodes in a box or a slab round one of them. Most slabs lie across the last axis, as scans do."""
     ndim = tree.points.shape[1]
-    points = (tree.points - tree.centre) / size
-    waves = np.sin(points @ rng.normal(0, 2, (ndim, 4)) + rng.uniform(0, 2 * np.pi, 4))
-    turn = np.triu(rng.normal(0, _TURN, (ndim, ndim)), 1)
-    matrix = (np.eye(ndim) + turn - turn.T) * np.exp(rng.normal(0, _ZOOM, ndim))
-    points = (points + waves @ rng.normal(0, _BEND, (4, ndim))) @ matrix * size
-    widths = np.exp(rng.normal(0, _WIDTH) + waves @ rng.normal(0, _WIDTH / 2, 4))
-    warped = replace(tree, points=points, radii=tree.radii * widths)
-    warped.centre[:] += rng.normal(0, _SHIFT * size, ndim)
-    return warped
+    middle = tree.points[_drawn(1 / np.bincount(names)[names], 1, rng)]
+    inside = np.abs(tree.points - middle) < size * rng.uniform(*_HALF_VIEW, ndim)
+    return inside.all(axis=1) if rng.random() < 0.5 else inside[:, min(rng.integers(2 * ndim), ndim - 1)]
+
+
+def _broken(
+    tree: Tree, names: np.ndarray, seen: np.ndarray, size: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Break vessels and lose some of what lies beyond. Return the rows that are left, and the edges among them."""
+    joined, evenly = np.ones(len(names), bool), 1 / np.bincount(names)[names]
+    most = min(_MOST_BREAKS, int(tree.lengths.sum() / size / 3 + 2))
+    joined[_drawn(tree.lengths / tree.radii**3, rng.integers(most + 1), rng)] = False
+    joined[_drawn(evenly, rng.poisson(rng.uniform(0, _BROKEN) * evenly.sum()), rng)] = False
+    parts = first_of_stretch(tree.parents, joined)
+    lengths = np.bincount(parts, tree.lengths, len(names))
+    lost = ~joined & (lengths < _LOSABLE * lengths.sum()) & (rng.random(len(names)) < 0.5)
+    kept = seen & ~lost[parts]
+    kept = kept if kept.any() else seen
+    edges = np.r_[tree.edges[joined[tree.edges[:, 0]]], tree.cuts[rng.random(len(tree.cuts)) < _KEPT_LOOPS]]
+    return np.flatnonzero(kept), (np.cumsum(kept) - 1)[edges[kept[edges].all(axis=1)]]
+
+
+def _chain(tree: Tree, node: int, length: float) -> list[int]:
+    """Follow a vessel inwards from a node."""
+    chain = [node]
+    while length > 0 and tree.parents[chain[-1]] >= 0:
+        length -= tree.steps[chain[-1]]
+        chain.append(tree.parents[chain[-1]])
+    return chain
+
+
+def _warped(tree: Tree, size: float, variation: Variation, rng: np.random.Generator) -> Tree:
+    ndim, shape = tree.points.shape[1], variation.shape
+    points, sway = tree.points / size, _sway(tree, size, rng)
+    broad, fine = _waves(points, _BROAD_WAVES, rng), _waves(points, _FINE_WAVES, rng)
+    points = points + shape * (0.055 * broad + 0.024 * fine + 0.02 * sway)[:, :ndim]
+    widths = np.exp(shape * (0.15 * rng.normal() + 0.1 * broad + 0.1 * sway)[:, ndim])
+
+    scale = np.exp(rng.uniform(*np.log(variation.scales)))
+    half_turn = np.triu(rng.normal(0, variation.turn / 2, (ndim, ndim)), 1)
+    half_turn -= half_turn.T
+    matrix = np.linalg.solve(np.eye(ndim) - half_turn, np.eye(ndim) + half_turn)
+    matrix *= np.exp(rng.normal(0, variation.stretch, ndim))
+    return replace(tree, points=points @ matrix * scale * size, radii=tree.radii * widths * scale)
+
+
+def _waves(points: np.ndarray, number: float, rng: np.random.Generator, count: int = 6) -> np.ndarray:
+    """Return a smooth random field of unit deviation, with a column for each axis and one for the width."""
+    ndim = points.shape[1]
+    phases = points @ rng.normal(0, number, (ndim, count)) + rng.uniform(0, 2 * np.pi, count)
+    return np.sin(phases.astype(np.float32)) @ rng.normal(0, (2 / count) ** 0.5, (count, ndim + 1))
+
+
+def _sway(tree: Tree, size: float, rng: np.random.Generator) -> np.ndarray:
+    """Return such a field that is smooth along the tree, and greater where the vessel is thin."""
+    reach = _SWAY_REACH * size
+    noise = (
+        rng.normal(size=(len(tree.radii), tree.points.shape[1] + 1)) / np.sqrt(tree.lengths * reach)[:, None]
+    )
+    smooth = tree.smoothed(np.column_stack([np.add(*tree.sums(noise, reach)), tree.radii]), reach / 3)
+    return smooth[:, :-1] * np.minimum(1.5, np.median(tree.radii) / smooth[:, -1:])

@@ -9,7 +9,7 @@ from dataclasses import replace
 from tubule.integrations.nnunet.records import read_record
 from tubule.jobs.train.examples import Example, Examples
 from tubule.refining import Atlas
-from tubule.refining.learning import FLOODED
+from tubule.refining.misfits import FLOODED
 from tubule.wording import counted
 
 _PREDICTED_VOXELS = {2: 100_000_000, 3: 80_000_000}

@@ -3,10 +3,9 @@
 import numpy as np
 
 from tubule._kernels.graphs import spanning_forest
-from tubule.findings import classes_at
 from tubule.foreground import Foreground, on_three_axes
 from tubule.refining._kernels.fronts import meeting_fronts
-from tubule.refining.draft import Draft
+from tubule.refining.case import Case
 from tubule.refining.knowledge import Anatomy
 from tubule.refining.pieces import Pieces
 
@@ -17,17 +16,16 @@ _SUREST = 0.6
 _FACES = np.r_[np.eye(3, dtype=int), -np.eye(3, dtype=int)]
 
 
-def bridged(labels: Foreground, draft: Draft, anatomy: Anatomy, least: float | None) -> Foreground:
+def bridged(labels: Foreground, case: Case, anatomy: Anatomy, least: float | None) -> Foreground:
     """Join pieces of one class by a short way on which no voxel's probability of foreground is below `least`."""
-    pieces, probabilities = Pieces(labels), draft.probabilities
+    pieces, probabilities = Pieces(labels), case.probabilities
     if least is None or probabilities is None or pieces.count == len(labels.classes):
         return labels
-    rows = np.flatnonzero(probabilities.background <= 255 * (1 - least))
-    rows = rows[classes_at(draft.organs, probabilities.support.voxels[rows]) == 0]
-    space = Foreground.from_voxels(probabilities.support.voxels[rows], 1, labels.shape)
+    voxels, rows = case.likely(least)
+    space = Foreground.from_voxels(voxels, 1, labels.shape)
     chances = 1 - probabilities.background[rows] / 255
     sources = np.append(pieces.of_voxel, -1)[labels.locate(space.voxels)]
-    spacing, tolls = on_three_axes(draft.grid.spacing), -np.log(chances.clip(max=_SUREST))
+    spacing, tolls = on_three_axes(case.grid.spacing), -np.log(chances.clip(max=_SUREST))
     voxel = np.prod(spacing) ** (1 / labels.ndim)
     limit = max(_MOST_VOXELS * voxel, _MOST_RADII * np.exp(np.median(anatomy.log_radii[1:])))
     reached, costs, ways, meetings = meeting_fronts(
@@ -38,7 +36,7 @@ def bridged(labels: Foreground, draft: Draft, anatomy: Anatomy, least: float | N
     trees[pieces.of_run] = labels.components()[1]
     (one, other), totals = reached[meetings].T, costs[meetings].sum(axis=1)
     # A class that comes in several pieces may have two side by side on one tree, and joining them makes a loop.
-    apart = (trees[one] != trees[other]) | (anatomy.pieces[0, pieces.classes[one]] == 1)
+    apart = (trees[one] != trees[other]) | (np.append(anatomy.pieces[0], 0)[pieces.classes[one]] == 1)
     allowed = (pieces.classes[one] == pieces.classes[other]) & apart & (totals <= limit)
     meetings = meetings[allowed][np.argsort(totals[allowed], kind="stable")]
     ends = meetings[spanning_forest(reached[meetings], pieces.count)].ravel()
