@@ -90,6 +90,8 @@ class Solid:
         """Estimate the volume, and the diameter of the thinnest vessel that is about as long as it is wide."""
         areas = np.linalg.norm(self._area_vectors, axis=1)
         pitch = max(np.sqrt(areas.sum() / _PROBES), np.ptp(self.points, axis=0).max() / _MOST_PROBES_ACROSS)
+        sides = self.points[self.triangles] - self.points[self.triangles[:, [1, 2, 0]]]
+        heights = 2 * areas / np.sqrt(np.einsum("ijk,ijk->ij", sides, sides).max(axis=1) + 1e-300)
         volumes, diameters = [], []
         for turn in (_ASKEW, np.roll(_ASKEW, 1, axis=0)):  # A vessel may run along the rays of one of them.
             turned = self.points @ turn.T / (pitch or 1)
@@ -101,7 +103,9 @@ class Solid:
             cosines = np.einsum("ij,ij->i", normals[:, 0], normals[:, 1]) * -np.sign(along.prod(axis=1))
             # In a round vessel, two points lie apart by the radius times the difference of their normals.
             facing = (cosines < _FACING) & (np.abs(along).min(axis=1) > _STEEP)
-            diameters.append((lengths * np.abs(along).sum(axis=1))[facing] / (1 - cosines[facing]))
+            widths = (lengths * np.abs(along).sum(axis=1))[facing] / (1 - cosines[facing])
+            # What is thinner than its triangles are wide is a fin or a sharp edge: they could not go round it.
+            diameters.append(widths[widths > heights[chords.triangles[facing]].max(axis=1)])
         volume, ranked = float(np.mean(volumes)), np.sort(np.concatenate(diameters))
         if not volume:
             raise InputError(

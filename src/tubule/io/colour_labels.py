@@ -1,5 +1,6 @@
 """Classes drawn as flat colours. A colour is the same class in every file, whatever else the file holds."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -53,6 +54,12 @@ def classes_from_colours(colours: Foreground) -> tuple[Foreground, dict[int, str
         if code % _GREY
     }
     return colours.relabelled(np.array(values, np.int64)[np.searchsorted(codes, colours.values)]), names
+
+
+def painted_colour(name: str) -> str | None:
+    """Return the CSS colour of a class that was named after it; None for any other name."""
+    pure = {word: f"#{code:06x}" for code, word in _PURE.items()}
+    return name if re.fullmatch("#[0-9a-f]{6}", name) else pure.get(name)
 
 
 def colours_of(labels: np.ndarray) -> np.ndarray | None:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from tubule.checks import name_key
 from tubule.colours import colour_bytes, css_colour
-from tubule.io.endings import ending_of, is_dicom
+from tubule.io.colour_labels import painted_colour
+from tubule.io.endings import ending_of, is_dicom, surface_ending
 from tubule.io.formats import open_file
 from tubule.io.messages import blaming
 from tubule.io.text_input import read_text
@@ -26,7 +27,8 @@ def read_colours(files: Iterable[Path | None], names: Mapping[int, str]) -> dict
     They are label maps or tables of names. Colours go by name, since values change as a cohort is matched.
     """
     found = {name_key(name): colour for file in files if file for name, colour in _named_colours(file)}
-    return {value: found[name_key(name)] for value, name in names.items() if name_key(name) in found}
+    colours = {value: found.get(name_key(name)) or painted_colour(name) for value, name in names.items()}
+    return {value: colour for value, colour in colours.items() if colour}
 
 
 def _named_colours(path: Path) -> list[tuple[str, str]]:
@@ -34,7 +36,7 @@ def _named_colours(path: Path) -> list[tuple[str, str]]:
         with blaming(path):
             segments = open_file(path, labels=True).segments
         return [(segment.name, segment.colour) for segment in segments if segment.colour]
-    if path.is_dir() or path.suffix.lower() in (".stl", ".vtp"):
+    if path.is_dir() or surface_ending(path):
         return []
     lines = (
         _ITK_SNAP_LINE.fullmatch(line) or _SLICER_LINE.fullmatch(line)

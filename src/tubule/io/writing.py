@@ -33,7 +33,7 @@ def write_labels(
     names : mapping of int to str, optional
         Class names, stored in NIfTI and NRRD files. By default those of `like`.
     colours : mapping of int to str, optional
-        Colours such as `"#ff8000"`, stored in NRRD files. By default those of Tubule's pictures.
+        Colours such as `"#ff8000"`, stored with the names. By default those of Tubule's pictures.
     """
     # An array in Fortran order already lies as most formats store it.
     transposed = isinstance(labels, np.ndarray) and np.isfortran(labels)

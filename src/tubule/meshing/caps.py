@@ -1,5 +1,6 @@
 """Cut each end of a surface square to its centreline and cap it, as flow simulation needs."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
@@ -12,11 +13,14 @@ from scipy.spatial import KDTree
 from tubule.geometry.meshes import Mesh
 from tubule.meshing._kernels.cutting import beyond_plane, fill_outline, rim_of
 from tubule.meshing._kernels.smoothing import rings_of
-from tubule.meshing.ends import End, ends_of
+from tubule.meshing.ends import End, centreline_ends, cropped_ends
 from tubule.volume import Volume
 
-_FULL_SECTION = 0.92
-"""A cut has left the rounded or slanted end once it has this share of the area a little farther in."""
+_FULL_SECTION, _EASING = 0.98, 0.02
+"""A cut has left the rounded or slanted end once it has this share of the area at the next plane.
+
+The share falls with each plane, so that a tapering vessel is not cut back to its fork.
+"""
 
 _REACH_RADII = 3.0
 """What a cut takes lies within this many radii, beyond the way to the tip. More would be another vessel."""
@@ -39,7 +43,7 @@ class Capped(NamedTuple):
         centre `x`, `y`, `z` and outward normal `normal_x`, `normal_y`, `normal_z` in LPS, its `area` in mm², and
         the `diameter` of a circle of that area.
     uncut : (N, 3) float
-        The tips, in LPS mm, of the ends that are too short to cut. They stay part of the wall.
+        The tips, in LPS mm, of the ends that stay part of the wall: sacs, and those too short to cut.
     """
 
     mesh: Mesh
@@ -67,28 +71,35 @@ class _Wall:
         self.taken = np.zeros(len(mesh.points), bool)
         self.tree = KDTree(mesh.points, balanced_tree=False, compact_nodes=False)
 
+    def has(self, end: End) -> bool:
+        """Tell whether an end is still there."""
+        return not self.taken[self._seed(end)]
+
     def take(self, end: End) -> _Cut | None:
-        """Take an end off where the vessel first has its full section; None if it nowhere has."""
+        """Take an end off where the vessel first has its full section; None if it cannot be cut."""
         outer = None
-        for cut in self._cuts(end):
-            if outer and cut and outer.area >= _FULL_SECTION * cut.area:
+        for number, cut in enumerate(filter(None, self._cuts(end))):
+            if outer and outer.area >= (_FULL_SECTION - number * _EASING) * cut.area:
                 break
-            outer = cut or outer
-        if outer:
-            self.taken[outer.beyond] = self.taken[outer.rim[:, 1]] = True
+            outer = cut
+        else:
+            if not (outer and end.is_vessel):
+                return None
+        self.taken[outer.beyond] = self.taken[outer.rim[:, 1]] = True
         return outer
 
+    def _seed(self, end: End) -> int:
+        return int(self.tree.query(end.apex)[1])
+
     def _cuts(self, end: End) -> Iterator[_Cut | None]:
-        seed = int(self.tree.query(end.apex)[1])
-        for distance, origin, normal in end.planes():
-            reach = distance + _REACH_RADII * end.radius + 2 * self.voxel
-            beyond = beyond_plane(
-                self.points, self.bounds, self.nexts, seed, origin, normal, reach, self.taken
-            )
+        seed = self._seed(end)
+        for origin, normal in zip(end.origins, end.normals, strict=True):
+            reach = math.dist(origin, end.apex) + _REACH_RADII * end.radius + 2 * self.voxel
+            beyond = beyond_plane(self.points, self.bounds, self.nexts, seed, origin, normal, reach, self.taken)
             rim = rim_of(beyond, self.bounds, self.nexts, self.lasts)
             cut = self._section(origin, normal, beyond, rim) if len(rim) else None
             # A section around another point than the centreline's has run into a neighbour.
-            yield cut if cut and np.linalg.norm(cut.centre - origin) < end.radius else None
+            yield cut if cut and math.dist(cut.centre, origin) < end.radius else None
 
     def _section(
         self, origin: np.ndarray, normal: np.ndarray, beyond: np.ndarray, rim: np.ndarray
@@ -109,12 +120,9 @@ class _Wall:
 
 def with_caps(mesh: Mesh, volume: Volume, *, threads: int | None = None) -> Capped:
     """Cut the ends of `mesh`, the surface of `volume`. All classes count as one vessel."""
-    wall, cuts, uncut = _Wall(mesh, min(volume.spacing)), [], []
-    for end in ends_of(volume, threads):
-        if cut := wall.take(end):
-            cuts.append((cut, end.label))
-        else:
-            uncut.append(end.apex)
+    wall, tips = _Wall(mesh, min(volume.spacing)), centreline_ends(volume, threads)
+    cuts = [(cut, end.label) for end in (*tips, *cropped_ends(volume)) if (cut := wall.take(end))]
+    uncut = [end.apex for end in tips if wall.has(end)]
     cuts.sort(key=lambda pair: -pair[0].area)
     names = {_WALL: "wall"} | {
         number: _cap_name(number, label, volume.names) for number, (_, label) in enumerate(cuts, _WALL + 1)

@@ -156,6 +156,7 @@ def _header(grid: Grid, slices: list[_Slice], descriptions: list[Any]) -> Datase
         manufacturer_model_name="Tubule",
         software_versions=version("tubule"),
         device_serial_number="1",
+        omit_empty_frames=False,
         content_label="SEGMENTATION",
         content_description="Segmentation",
         series_description="Segmentation",
@@ -163,7 +164,7 @@ def _header(grid: Grid, slices: list[_Slice], descriptions: list[Any]) -> Datase
     )
     del header.PixelData, header.PerFrameFunctionalGroupsSequence, header.SourceImageSequence
     del header.SharedFunctionalGroupsSequence[0].SegmentIdentificationSequence
-    header.SegmentSequence = descriptions
+    header.SegmentSequence, header.ContentCreatorName = descriptions, None
     scan.decode()
     header.copy_patient_and_study_information(scan)
     instances = {one.header.SOPInstanceUID: one.header.SOPClassUID for one in slices}

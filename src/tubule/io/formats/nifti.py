@@ -4,6 +4,7 @@ import io
 import itertools
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from nibabel.nifti1 import Nifti1Extension, Nifti1Extensions, Nifti1Header
 from nibabel.nifti2 import Nifti2Header
 from nibabel.spatialimages import HeaderDataError
 
+from tubule.colours import colour_bytes, css_colour
 from tubule.errors import InputError
 from tubule.geometry import LPS_TO_RAS
 from tubule.io.atomic import replacing
@@ -31,6 +33,7 @@ _NO_SPACING = b"voxel size unknown"
 """The description of a file whose voxels of 1 mm are made up. The format has no way of its own to say so."""
 _SHEAR = 1e-4
 """The cosine between two axes from which on ITK refuses an sform."""
+_CHANNELS = ("Red", "Green", "Blue")
 
 
 def read(path: Path, ending: str) -> Stored:
@@ -84,7 +87,7 @@ def write(path: Path, ending: str, content: Content) -> None:
     header["cal_min"] = header["cal_max"] = header["vox_offset"] = 0
     header.extensions[:] = [extension for extension in header.extensions if not _label_table(extension)]
     if content.names:
-        header.extensions.append(_label_table_extension(content.names))
+        header.extensions.append(_label_table_extension(content.names, content.colours))
     prefix = io.BytesIO()
     header.write_to(prefix)
     pieces = itertools.chain([prefix.getvalue()], content.slabs(reverse=True))
@@ -177,13 +180,23 @@ def _label_table(extension: Any) -> list[Segment]:
     if b"<LabelTable>" not in extension.content:
         return []
     labels = ElementTree.fromstring(extension.content.strip(b"\0 \r\n")).iter("Label")
-    segments = [Segment((label.text or "").strip(), 0, int(label.attrib["Key"])) for label in labels]
+    segments = [
+        Segment((label.text or "").strip(), 0, int(label.attrib["Key"]), _colour(label)) for label in labels
+    ]
     return [segment for segment in segments if segment.value > 0]
 
 
-def _label_table_extension(names: Mapping[int, str]) -> Nifti1Extension:
+def _colour(label: ElementTree.Element) -> str | None:
+    with suppress(KeyError, ValueError):
+        return css_colour(float(label.attrib[channel]) for channel in _CHANNELS)
+    return None
+
+
+def _label_table_extension(names: Mapping[int, str], colours: Mapping[int, str]) -> Nifti1Extension:
     root = ElementTree.Element("CaretExtension")
     table = ElementTree.SubElement(ElementTree.SubElement(root, "VolumeInformation", Index="0"), "LabelTable")
     for value, name in names.items():
-        ElementTree.SubElement(table, "Label", Key=str(value)).text = xml_text(name)
+        shares = zip(_CHANNELS, colour_bytes(value, colours), strict=True)
+        colour = {channel: f"{part / 255:.4f}" for channel, part in shares}
+        ElementTree.SubElement(table, "Label", colour, Key=str(value), Alpha="1").text = xml_text(name)
     return Nifti1Extension(_CARET_EXTENSION, ElementTree.tostring(root, "utf-8"))

@@ -32,6 +32,7 @@ _FLOAT_TYPES = {"float32": "float", "float64": "double"}
 _SPATIAL_KINDS = {"domain", "space", "???", "none"}
 _LPS = "left-posterior-superior"
 _SIGNS_TO_RAS = {"ras": (1, 1, 1), "las": (-1, 1, 1)}  # Any other space is LPS, as in ITK.
+_NO_SPACING = "tubule_spacing:=unknown"
 _COLOUR = re.compile(r"\d+(\.\d*)?( \d+(\.\d*)?){2}")
 _SEGMENT_FIELD = re.compile(r"Segment(\d+)_(\w+)")
 
@@ -118,12 +119,14 @@ def _spatial_axes(fields: Mapping[str, Any], sizes: list[int]) -> list[int]:
 
 
 def _grid(fields: Mapping[str, Any], lines: list[str], shape: tuple[int, ...], spatial: list[int]) -> Grid:
-    own = tuple(line for line in lines if re.match(r"[^#:]+:=", line) and not line.startswith("Segment"))
+    own = tuple(line for line in lines if re.match(r"[^#:]+:=", line) and not line.startswith(("Segment", _NO_SPACING)))
     if "space directions" in fields:
         axes = np.asarray(fields["space directions"], float)[spatial, :3]
         header = _Header(fields.get("space", _LPS), tuple(fields.get("space units", ()))[:3], own)
         affine = affine_from(axes, np.nan_to_num(fields.get("space origin", np.zeros(3))[:3]))
-        return Grid(shape, header.to_ras @ affine, has_orientation="space" in fields, header=header)
+        # An editor may have set a spacing since, and kept our note.
+        is_unknown = _NO_SPACING in lines and np.allclose(np.linalg.norm(axes, axis=1), 1)
+        return Grid(shape, header.to_ras @ affine, not is_unknown, "space" in fields, header)
     spacings = np.asarray(fields.get("spacings", np.full(len(fields["sizes"]), np.nan)), float)[spatial]
     known = bool(np.isfinite(spacings).all())
     units = fields.get("units", [""] * len(fields["sizes"]))
@@ -211,6 +214,8 @@ def _geometry_lines(grid: Grid) -> list[str]:
             f"space directions: {nrrd.format_matrix(affine[:world, :ndim].T)}",
             f"space origin: {nrrd.format_vector(affine[:world, 3])}",
         ]
+        if not grid.has_spacing:
+            lines.append(_NO_SPACING)
         if header.units:
             lines.append("space units: " + " ".join(f'"{unit}"' for unit in header.units[:world]))
     return [*lines, *header.lines]
