@@ -25,7 +25,9 @@ def dataset(**attributes):
     return made
 
 
-def save_series(folder, shape=(7, 5, 6), *, directions=None, tilt=0, backwards=False, multi_frame=False, **more):
+def save_series(
+    folder, shape=(7, 5, 6), *, directions=None, tilt=0, backwards=False, multi_frame=False, **more
+):
     """Store an empty scan of (columns, rows, slices), and return its path and grid."""
     folder.mkdir(parents=True)
     directions = np.eye(3) if directions is None else directions
@@ -36,10 +38,25 @@ def save_series(folder, shape=(7, 5, 6), *, directions=None, tilt=0, backwards=F
     plane = {"ImageOrientationPatient": directions.T[:2].ravel().round(7).tolist()}
     sizes = {"PixelSpacing": [0.5, 0.7], "SliceThickness": 3}  # The slices overlap.
     common = {
-        **dict.fromkeys(["PatientBirthDate", "PatientSex", "AccessionNumber", "StudyID", "StudyDate", "StudyTime"]),
-        **{key: uid.generate_uid() for key in ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")},
-        **{"SpecificCharacterSet": "ISO_IR 100", "PatientName": "Anonym^Müller", "PatientID": "7", "Modality": "CT"},
-        **{"Rows": shape[1], "Columns": shape[0], "SamplesPerPixel": 1, "PhotometricInterpretation": "MONOCHROME2"},
+        **dict.fromkeys(
+            ["PatientBirthDate", "PatientSex", "AccessionNumber", "StudyID", "StudyDate", "StudyTime"]
+        ),
+        **{
+            key: uid.generate_uid()
+            for key in ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
+        },
+        **{
+            "SpecificCharacterSet": "ISO_IR 100",
+            "PatientName": "Anonym^Müller",
+            "PatientID": "7",
+            "Modality": "CT",
+        },
+        **{
+            "Rows": shape[1],
+            "Columns": shape[0],
+            "SamplesPerPixel": 1,
+            "PhotometricInterpretation": "MONOCHROME2",
+        },
         **{"BitsAllocated": 16, "BitsStored": 16, "HighBit": 15, "PixelRepresentation": 0},
         **more,
     }
@@ -47,12 +64,16 @@ def save_series(folder, shape=(7, 5, 6), *, directions=None, tilt=0, backwards=F
     def save(name, frames, **own):
         pixels = bytes(2 * frames * shape[0] * shape[1])
         file = dataset(**common | own, SOPInstanceUID=uid.generate_uid(), PixelData=pixels)
-        file.file_meta = pydicom.dataset.FileMetaDataset(dataset(TransferSyntaxUID=uid.ExplicitVRLittleEndian))
+        file.file_meta = pydicom.dataset.FileMetaDataset(
+            dataset(TransferSyntaxUID=uid.ExplicitVRLittleEndian)
+        )
         file.save_as(folder / name, enforce_file_format=True)
 
     grid = Grid(shape, np.diag([-1, -1, 1, 1]) @ affine)
     if multi_frame:
-        shared = dataset(PlaneOrientationSequence=[dataset(**plane)], PixelMeasuresSequence=[dataset(**sizes)])
+        shared = dataset(
+            PlaneOrientationSequence=[dataset(**plane)], PixelMeasuresSequence=[dataset(**sizes)]
+        )
         own = [dataset(PlanePositionSequence=[dataset(ImagePositionPatient=place)]) for place in places]
         groups = {"SharedFunctionalGroupsSequence": [shared], "PerFrameFunctionalGroupsSequence": own}
         save("scan.dcm", shape[2], SOPClassUID=uid.EnhancedCTImageStorage, NumberOfFrames=shape[2], **groups)

@@ -67,11 +67,15 @@ def test_highdicom_finds_each_frame_on_the_slice_that_it_refers_to(tmp_path, kin
         instances = [pydicom.dcmread(file).SOPInstanceUID for file in sorted(series.iterdir())]
         pixels = written.get_pixels_by_source_instance(instances, **options)
     else:
-        pixels = written.get_pixels_by_source_frame(pydicom.dcmread(series).SOPInstanceUID, range(1, 7), **options)
+        pixels = written.get_pixels_by_source_frame(
+            pydicom.dcmread(series).SOPInstanceUID, range(1, 7), **options
+        )
     in_file_order = labels.T[:: -1 if "reversed" in kind else 1]
     np.testing.assert_array_equal(np.array([0, *NAMES])[pixels], in_file_order)
     assert [segment.SegmentLabel for segment in written.SegmentSequence] == list(NAMES.values())
-    colour = highdicom.color.CIELabColor.from_dicom_value(written.SegmentSequence[0].RecommendedDisplayCIELabValue)
+    colour = highdicom.color.CIELabColor.from_dicom_value(
+        written.SegmentSequence[0].RecommendedDisplayCIELabValue
+    )
     assert (colour.to_rgb(clip=True), written.PatientName) == ((230, 159, 0), "Anonym^Müller")
 
 
@@ -87,7 +91,9 @@ def test_highdicom_finds_each_frame_on_the_slice_that_it_refers_to(tmp_path, kin
 def test_another_program_s_segmentation_is_read_in_its_place(tmp_path, kind, syntax):
     series, grid = save_series(tmp_path / "series", (8, 5, 7), **KINDS["oblique"])
     labels = labels_on(grid, (1, 2)).astype("u1")
-    volume = read_labels(path := by_highdicom(tmp_path / "SEG1", series, labels.T, kind, transfer_syntax_uid=syntax))
+    volume = read_labels(
+        path := by_highdicom(tmp_path / "SEG1", series, labels.T, kind, transfer_syntax_uid=syntax)
+    )
     np.testing.assert_array_equal(onto_grid(volume, grid).array, labels)
     assert volume.names == {1: "artery", 2: "vein"}
     assert read_colours([path], volume.names) == {1: "#c81e5a", 2: "#c81e5a"}
@@ -147,12 +153,16 @@ def test_a_series_with_a_slice_missing_is_refused(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:Invalid value")
 def test_what_an_anonymiser_left_and_awkward_names_are_no_obstacle(tmp_path):
-    series, grid = save_series(tmp_path / "series", PatientSex="ANON", PatientBirthDate="none", PatientName="x")
+    series, grid = save_series(
+        tmp_path / "series", PatientSex="ANON", PatientBirthDate="none", PatientName="x"
+    )
     for file in series.iterdir():
         header = pydicom.dcmread(file)
         del header.StudyID, header.SliceThickness, header.FrameOfReferenceUID
         header.save_as(file)
-    tubule.export(volume_of(labels_on(grid), grid.affine, {1: "a\\b\n", 2: "é" * 99}), tmp_path / "a.dcm", image=series)
+    tubule.export(
+        volume_of(labels_on(grid), grid.affine, {1: "a\\b\n", 2: "é" * 99}), tmp_path / "a.dcm", image=series
+    )
     assert read_labels(tmp_path / "a.dcm").names == {1: "a/b", 2: "é" * 32, 300: "Segment_300"}
 
 
@@ -164,7 +174,11 @@ def test_a_single_slice_or_an_angiogram_gets_a_2d_segmentation(tmp_path, lacking
         del header[key]
     header.save_as(series / "IM1")
     labels = np.random.default_rng(0).choice(3, (7, 5))
-    tubule.export(Volume(Foreground.from_array(labels), read_grid(series / "IM1")), tmp_path / "a.dcm", image=series / "IM1")
+    tubule.export(
+        Volume(Foreground.from_array(labels), read_grid(series / "IM1")),
+        tmp_path / "a.dcm",
+        image=series / "IM1",
+    )
     np.testing.assert_array_equal(read_labels(tmp_path / "a.dcm").array, labels)
     np.testing.assert_array_equal(pydicom.dcmread(tmp_path / "a.dcm").pixel_array[1], labels.T == 2)
 

@@ -22,7 +22,9 @@ VOLUME = 64 / 2 * np.sin(2 * np.pi / 64) * 2**2 * 30
 
 def cylinder(capping=True):
     """Its sides are rectangles, its caps are polygons, and the two share no points."""
-    source = vtkFiltersSources.vtkCylinderSource(radius=2, height=30, resolution=64, center=CENTRE, capping=capping)
+    source = vtkFiltersSources.vtkCylinderSource(
+        radius=2, height=30, resolution=64, center=CENTRE, capping=capping
+    )
     source.Update()
     return source.GetOutput()
 
@@ -47,7 +49,9 @@ def save(path, surface, *settings):
 def assert_is_the_cylinder(path, signs=(-1, -1, 1)):
     volume = read_labels(path)
     assert volume.foreground.count * np.prod(volume.spacing) == pytest.approx(VOLUME, rel=0.03)
-    np.testing.assert_allclose(volume.grid.to_world(volume.foreground.voxels).mean(axis=0), CENTRE * signs, atol=0.05)
+    np.testing.assert_allclose(
+        volume.grid.to_world(volume.foreground.voxels).mean(axis=0), CENTRE * signs, atol=0.05
+    )
 
 
 @pytest.mark.parametrize(
@@ -86,7 +90,11 @@ def test_text_stl_gives_the_solid(tmp_path, change):
 
 @pytest.mark.parametrize(
     ("title", "signs"),
-    [(b"solid by CAD", (-1, -1, 1)), (b"3D Slicer output. SPACE=LPS", (-1, -1, 1)), (b"SPACE=RAS", (1, 1, 1))],
+    [
+        (b"solid by CAD", (-1, -1, 1)),
+        (b"3D Slicer output. SPACE=LPS", (-1, -1, 1)),
+        (b"SPACE=RAS", (1, 1, 1)),
+    ],
 )
 def test_binary_stl_lies_in_the_space_that_its_title_names(tmp_path, title, signs):
     path = save(tmp_path / "a.STL", cylinder(), "SetFileTypeToBinary")
@@ -128,14 +136,20 @@ def test_the_voxels_resolve_a_thin_branch_of_a_thick_trunk(tmp_path, caplog, thi
 def test_measure_and_skeleton_take_a_folder_of_surfaces(tmp_path):
     save(tmp_path / "one.vtp", cylinder())
     save(tmp_path / "two.stl", cylinder())
-    result = CliRunner().invoke(main, ["measure", str(tmp_path), "-o", str(tmp_path / "out"), "--pictures", "0"])
+    result = CliRunner().invoke(
+        main, ["measure", str(tmp_path), "-o", str(tmp_path / "out"), "--pictures", "0"]
+    )
     assert result.exit_code == 0, result.output
     assert "thinnest vessel, of 4 mm" in result.output or "thinnest vessel, of 3.9 mm" in result.output
     with (tmp_path / "out" / "profiles.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert {row["case"] for row in rows} == {"one", "two"}
-    assert np.nanmedian([float(row["equivalent_diameter"] or "nan") for row in rows]) == pytest.approx(4, rel=0.02)
-    result = CliRunner().invoke(main, ["skeleton", str(tmp_path / "two.stl"), "-o", str(tmp_path / "line.vtp")])
+    assert np.nanmedian([float(row["equivalent_diameter"] or "nan") for row in rows]) == pytest.approx(
+        4, rel=0.02
+    )
+    result = CliRunner().invoke(
+        main, ["skeleton", str(tmp_path / "two.stl"), "-o", str(tmp_path / "line.vtp")]
+    )
     assert result.exit_code == 0, result.output
     reader = vtkIOXML.vtkXMLPolyDataReader(file_name=str(tmp_path / "line.vtp"))
     reader.Update()
@@ -150,18 +164,29 @@ def test_surfaces_beside_label_maps_are_no_cases(tmp_path):
 
 @pytest.mark.parametrize("name", ["a.stl", "a.vtp"])
 def test_an_open_surface_is_refused_with_the_place_of_a_hole(tmp_path, name):
-    with pytest.raises(InputError, match=rf"{name}: the surface is open or broken: 128 edges.*\(.*, -[14]5, .*\)"):
+    with pytest.raises(
+        InputError, match=rf"{name}: the surface is open or broken: 128 edges.*\(.*, -[14]5, .*\)"
+    ):
         read_labels(save(tmp_path / name, cylinder(capping=False)))
 
 
 @pytest.mark.parametrize(
     ("name", "setting"),
-    [("a.stl", "SetFileTypeToBinary"), ("a.stl", "SetFileTypeToASCII"), ("a.vtp", "SetDataModeToAppended"), ("a.vtp", "SetDataModeToAscii")],
+    [
+        ("a.stl", "SetFileTypeToBinary"),
+        ("a.stl", "SetFileTypeToASCII"),
+        ("a.vtp", "SetDataModeToAppended"),
+        ("a.vtp", "SetDataModeToAscii"),
+    ],
 )
 def test_a_damaged_file_is_refused_without_noise(tmp_path, capfd, name, setting):
     path = save(tmp_path / name, cylinder(), setting)
     data = path.read_bytes()
-    for damaged, cause in [(b"", "is empty"), (b"<html>Not found</html>", "is not a"), (data[: len(data) * 3 // 4], "cut short")]:
+    for damaged, cause in [
+        (b"", "is empty"),
+        (b"<html>Not found</html>", "is not a"),
+        (data[: len(data) * 3 // 4], "cut short"),
+    ]:
         path.write_bytes(damaged)
         with pytest.raises(InputError, match=cause):
             read_labels(path)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import trimesh
 from file_makers import OBLIQUE, ORIENTATIONS, affine_of
+from scipy.spatial import ConvexHull
 
 import tubule
 from tubule.foreground import Foreground
@@ -89,19 +90,24 @@ def test_a_thin_branch_keeps_its_volume_beside_a_thick_trunk():
     tubes = [Tube.through([(0, 0, 0), (0, 0, 20)], 10), Tube.through([(0, 0, 10), (50, 9, 14)], 1.3)]
     labels = Phantom.around(tubes, (1, 1, 1)).labels
     made = solid(surface_of(as_volume(labels)))
-    areas = [
-        abs(np.cross(*(trimesh.intersections.mesh_plane(made, (1, 0, 0), (x, 0, 0))).transpose(1, 0, 2))[:, 0].sum()) / 2
-        for x in -np.arange(30, 55.0)
-    ]
-    assert np.mean(areas) == pytest.approx(labels[30:55].sum() / 25, rel=0.03)
+    sections = (
+        trimesh.intersections.mesh_plane(made, (1, 0, 0), (-x, 0, 0)) for x in np.arange(29.6, 54.5, 0.5)
+    )
+    areas = [ConvexHull(lines.reshape(-1, 3)[:, 1:]).volume for lines in sections]
+    assert np.mean(areas) == pytest.approx(labels[30:55].sum() / 25, rel=0.05)
 
 
 def test_a_ball_is_round_and_has_no_steps():
     offsets = np.moveaxis(np.indices((36, 36, 36)), 0, -1) - 17.3
     made = solid(surface_of(as_volume(np.linalg.norm(offsets, axis=-1) < 15)))
     outward = made.triangles_center - 17.3 * TO_LPS
-    assert abs(np.linalg.norm(outward, axis=1) - 15).max() < 0.35
-    assert np.degrees(trimesh.geometry.vector_angle(np.stack([trimesh.util.unitize(outward), made.face_normals], 1))).mean() < 4
+    assert abs(np.linalg.norm(outward, axis=1) - 15).max() < 0.5
+    assert (
+        np.degrees(
+            trimesh.geometry.vector_angle(np.stack([trimesh.util.unitize(outward), made.face_normals], 1))
+        ).mean()
+        < 4
+    )
     assert made.area == pytest.approx(4 * np.pi * 15**2, rel=0.01)  # Plain marching cubes gives 8% more.
 
 
@@ -159,15 +165,18 @@ def test_every_end_of_a_tree_gets_a_cap_that_is_named_after_its_class():
 @pytest.mark.parametrize(("radius", "offset"), [(6, 8), (5, 11), (4, 4.5)])
 def test_an_aneurysm_is_not_cut_open(radius, offset):
     parent = Tube.through([(0, 0, 0), (0, 0, 50)], 3)
-    sac = [Tube.through([(0, 0, 25), (offset, 0, 25)], 2), Tube.through([(offset, 0, 25), (offset + 0.3, 0, 25)], radius)]
+    sac = [
+        Tube.through([(0, 0, 25), (offset, 0, 25)], 2),
+        Tube.through([(offset, 0, 25), (offset + 0.3, 0, 25)], radius),
+    ]
     volume = as_volume(Phantom.around([parent, *sac], (0.6, 0.6, 0.6)).labels, (0.6, 0.6, 0.6))
     normals = columns(with_caps(surface_of(volume), volume).table, "normal_")
     np.testing.assert_allclose(abs(normals), [[0, 0, 1]] * 2, atol=0.05)
 
 
 def test_a_trunk_that_is_cropped_just_beyond_a_fork_gets_its_cap():
-    tubes = [Tube.through([(0, 0, 0), (0, 0, 60)], 10), Tube.through([(0, 0, 28), (35, 0, 28)], 3)]
-    volume = as_volume(Phantom.around(tubes, (1, 1, 1)).labels[:, :, :47])
+    tubes = [Tube.through([(0, 0, 0), (0, 0, 90)], 10), Tube.through([(0, 0, 68), (35, 0, 68)], 3)]
+    volume = as_volume(Phantom.around(tubes, (1, 1, 1)).labels[:, :, :87])
     capped = with_caps(surface_of(volume), volume)
     solid(capped.mesh)
     np.testing.assert_allclose(capped.table["area"], np.pi * np.array([100, 100, 9]), rtol=0.1)

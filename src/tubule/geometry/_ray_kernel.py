@@ -17,8 +17,15 @@ def _side(points: np.ndarray, start: int, end: int, x: int, y: int) -> tuple[int
 
 
 @helper
-def _rays(a: int, b: int, c: int) -> range:
-    return range(-(-min(a, b, c) // PARTS), max(a, b, c) // PARTS + 1)
+def _rays_in_row(points: np.ndarray, a: int, b: int, c: int, x: int) -> range:
+    """Return the rays at `x` that may hit a triangle. Long, slanted ones fill little of their bounding box."""
+    low, high = 2.0**40, 0.0
+    for start, end in ((a, b), (b, c), (c, a)):
+        before, after = x - points[start, 0], points[end, 0] - x
+        if before * after >= 0 and before + after:
+            y = points[start, 1] + (points[end, 1] - points[start, 1]) * (before / (before + after))
+            low, high = min(low, y), max(high, y)
+    return range(int(np.ceil((low - 1) / PARTS)), int((high + 1) / PARTS) + 1)
 
 
 @kernel
@@ -30,8 +37,9 @@ def hits(points: np.ndarray, triangles: np.ndarray, width: int, found: np.ndarra
     count = 0
     for triangle in range(len(triangles)):
         a, b, c = triangles[triangle, 0], triangles[triangle, 1], triangles[triangle, 2]
-        for i in _rays(points[a, 0], points[b, 0], points[c, 0]):
-            for j in _rays(points[a, 1], points[b, 1], points[c, 1]):
+        xs = points[a, 0], points[b, 0], points[c, 0]
+        for i in range(-(-min(xs) // PARTS), max(xs) // PARTS + 1):
+            for j in _rays_in_row(points, a, b, c, i * PARTS):
                 of_a, side = _side(points, b, c, i * PARTS, j * PARTS)
                 of_b, second_side = _side(points, c, a, i * PARTS, j * PARTS)
                 of_c, third_side = _side(points, a, b, i * PARTS, j * PARTS)

@@ -95,7 +95,9 @@ class _Wall:
         seed = self._seed(end)
         for origin, normal in zip(end.origins, end.normals, strict=True):
             reach = math.dist(origin, end.apex) + _REACH_RADII * end.radius + 2 * self.voxel
-            beyond = beyond_plane(self.points, self.bounds, self.nexts, seed, origin, normal, reach, self.taken)
+            beyond = beyond_plane(
+                self.points, self.bounds, self.nexts, seed, origin, normal, reach, self.taken
+            )
             rim = rim_of(beyond, self.bounds, self.nexts, self.lasts)
             cut = self._section(origin, normal, beyond, rim) if len(rim) else None
             # A section around another point than the centreline's has run into a neighbour.

@@ -26,7 +26,7 @@ _CHORD_RADII, _CHORD_VOXELS = 1.0, 3.0
 """The direction at a plane is that of the chord this far to both sides."""
 
 _FULL_AT_FACE = 0.75
-"""A cropped vessel has this share of its section at the face. One that only touches the face has less."""
+"""A cropped vessel has at the face this share of its section a step farther in. One that touches it has less."""
 
 _SAC_WIDTH, _SAC_RADII = 1.4, 3.0
 """An end is a sac if it is this much wider than a neck within so many of its radii. An aortic root has 1.2."""
@@ -66,7 +66,9 @@ def centreline_ends(volume: Volume, threads: int | None) -> list[End]:
     bounds, chains, _ = skeleton.topology.chains([])
     voxel = float(np.cbrt(np.prod(volume.spacing)))
     ends = [
-        _end_of(places[rows], skeleton.radii[rows], skeleton.labels[rows], voxel, has_fork=degrees[rows[-1]] > 1)
+        _end_of(
+            places[rows], skeleton.radii[rows], skeleton.labels[rows], voxel, has_fork=degrees[rows[-1]] > 1
+        )
         for start, stop in pairwise(bounds.tolist())
         for rows in (chains[start:stop], chains[start:stop][::-1])
         if degrees[rows[0]] == 1
@@ -74,7 +76,9 @@ def centreline_ends(volume: Volume, threads: int | None) -> list[End]:
     return sorted(ends, key=lambda end: -end.radius)
 
 
-def _end_of(places: np.ndarray, radii: np.ndarray, labels: np.ndarray, voxel: float, *, has_fork: bool) -> End:
+def _end_of(
+    places: np.ndarray, radii: np.ndarray, labels: np.ndarray, voxel: float, *, has_fork: bool
+) -> End:
     """Lay the planes along a chain of the centreline, which starts at its tip."""
     walked = np.append(0, np.linalg.norm(np.diff(places, axis=0), axis=1).cumsum())
     room = max(walked[-1] - radii[-1], 0) if has_fork else walked[-1] / 2
@@ -89,13 +93,17 @@ def _end_of(places: np.ndarray, radii: np.ndarray, labels: np.ndarray, voxel: fl
     first, is_long = min(step - radii[0], 0), room > radius
     if is_long:
         first = min(max(step, _SWELLING_VOXELS * voxel) - radii[0], room / 2)
-    distances = np.arange(first, min(room, _MOST_RADII * radius) + step if is_long else first + 1.5 * step, step)
+    distances = np.arange(
+        first, min(room, _MOST_RADII * radius) + step if is_long else first + 1.5 * step, step
+    )
     chords = at(distances - half) - at(np.maximum(distances, 0) + half)
     normals = chords / np.linalg.norm(chords, axis=1, keepdims=True).clip(1e-12)
     origins = at(distances) - normals * np.minimum(distances, 0)[:, None]
     apex = places[0] + normals[0] * radii[0]
     widest = radii[walked <= radii[0]].max()
-    neck = radii[(walked <= min(room, _SAC_RADII * widest)) & (walked >= min(room, widest))].min(initial=widest)
+    neck = radii[(walked <= min(room, _SAC_RADII * widest)) & (walked >= min(room, widest))].min(
+        initial=widest
+    )
     count = 0 if widest > _SAC_WIDTH * neck + voxel else len(origins)
     return End(apex, origins[:count], normals[:count], radius, label, is_long)
 
@@ -115,14 +123,25 @@ def cropped_ends(volume: Volume) -> Iterator[End]:
         for members in (patches == patch for patch in range(count)):
             voxels = face.voxels[members]
             radius = float(np.sqrt(len(voxels) * np.linalg.norm(across) / np.pi))
-            depth = max(round(_STEP_RADII * radius / volume.spacing[axis]), 2)
-            if len(voxels) < _FULL_AT_FACE * _section_size(labels, voxels, axis, way * depth):
+            if not _is_cropped(labels, voxels, axis, way, radius / volume.spacing[axis]):
                 continue
             points = volume.grid.to_world(voxels) * _TO_LPS
             centre = points.mean(axis=0)
             apex = points[np.linalg.norm(points - centre, axis=1).argmin()] - inward / 2
             label = _commonest(face.labels[members])
             yield End(apex, np.array([centre + inward]), np.array([normal]), radius, label, is_vessel=True)
+
+
+def _is_cropped(labels: Foreground, voxels: np.ndarray, axis: int, way: int, radius: float) -> bool:
+    """Tell whether a patch on a face, of a `radius` in slices, has the vessel's full section.
+
+    A near slice tells it where a branch leaves a little farther in, and a far one where the wall is rough.
+    """
+    for depth in (2, max(round(_STEP_RADII * radius), 2)):
+        share = 1 - (1 - _FULL_AT_FACE) * min(depth / (_STEP_RADII * radius), 1)
+        if len(voxels) >= share * _section_size(labels, voxels, axis, way * depth):
+            return True
+    return False
 
 
 def _section_size(labels: Foreground, voxels: np.ndarray, axis: int, shift: int) -> float:

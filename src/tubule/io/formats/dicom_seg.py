@@ -92,7 +92,7 @@ def _pieces(
     frames = Foreground.from_chunks(_frames(header), (len(slices), header.Rows, header.Columns))
     numbers = frames.values
     if header.SegmentationType != "LABELMAP":
-        if len(frames.classes) > 1:
+        if frames.classes.tolist() not in ([], [1], [header.get("MaximumFractionalValue")]):
             raise InputError(
                 "it is a fractional segmentation, which holds probabilities and no labels. Threshold it first."
             )

@@ -163,7 +163,10 @@ def _header(grid: Grid, slices: list[_Slice], descriptions: list[Any]) -> Datase
         specific_character_set="ISO_IR 192",
     )
     del header.PixelData, header.PerFrameFunctionalGroupsSequence, header.SourceImageSequence
-    del header.SharedFunctionalGroupsSequence[0].SegmentIdentificationSequence
+    shared = header.SharedFunctionalGroupsSequence[0]
+    del shared.SegmentIdentificationSequence
+    for measures in shared.get("PixelMeasuresSequence", ()) if len(grid.shape) == 2 else ():
+        measures.pop("SpacingBetweenSlices", None)
     header.SegmentSequence, header.ContentCreatorName = descriptions, None
     scan.decode()
     header.copy_patient_and_study_information(scan)

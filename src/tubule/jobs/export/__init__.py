@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from tubule.errors import InputError, require
 from tubule.execution.stages import Progress, silent
 from tubule.execution.workers import Workers
 from tubule.io.atomic import PathLike
+from tubule.io.endings import is_dicom_seg
 from tubule.io.folders import pair_images
 from tubule.jobs.export.case import Exported, Exporter
 from tubule.jobs.export.probability_maps import holds_probabilities, probability_file, read_probability_map
@@ -119,7 +121,10 @@ def export(
         path for target in targets.values() for path in target.files(caps=caps, probabilities=probabilities)
     ]
     inputs = [None if isinstance(source, Volume) else source, reading.names_file, *paths.values()]
-    io.refuse_overwrite(outputs, [path for files in scans.values() for path in files])
+    # An earlier DICOM-SEG in the folder of a series is no part of the scan.
+    io.refuse_overwrite(
+        filterfalse(is_dicom_seg, outputs), [path for files in scans.values() for path in files]
+    )
     workers = Workers(threads, scheduler, memory, progress)
     with io.claiming(outputs, job="export", inputs=inputs, overwrite=overwrite) as claim:
         exporter = Exporter(claim, reading, Selection.of(classes), caps, workers.threads_within(targets))

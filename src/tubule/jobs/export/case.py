@@ -99,8 +99,8 @@ class Exporter:
             if len(uncut):
                 place = ", ".join(f"{value:.1f}" for value in uncut[0])
                 logging.getLogger("tubule").warning(
-                    f"{target.out}: the wall keeps {counted(len(uncut), 'end')} without a cap, as a sac or too short "
-                    f"to cut. The widest is at ({place}) in LPS."
+                    f"{target.out}: the wall keeps {counted(len(uncut), 'end')} without a cap, as a sac or "
+                    f"too short to cut. The widest is at ({place}) in LPS."
                 )
         if target.ending == ".stl":
             stl.write(target.out, mesh)
