@@ -112,12 +112,12 @@ def compare(title, source, out, peer, *more, peer_source=None, options=(), **key
     script, script_peak = harness.command_cost(
         sys.executable, __file__, peer.__name__, *peer_arguments, repeats=1
     )
-    ratios = f"{other:.2f} ({other / own:.1f}x)", f"{script:.2f} ({script / command:.1f}x)"
+    ratios = f"{other:.3g} ({other / own:.1f}x)", f"{script:.2f} ({script / command:.1f}x)"
     harness.print_row(title, peer.__name__, own, ratios[0], command, ratios[1], peak, script_peak)
 
 
 def save_series(folder, volume):
-    """Store headers for the slices of a volume's grid. No one here reads their pixels."""
+    """Store empty slices on a volume's grid, with one bit for each pixel. No one here reads those."""
     import pydicom
 
     folder.mkdir()
@@ -133,15 +133,17 @@ def save_series(folder, volume):
         }
     )
     header.SOPClassUID, header.SliceThickness = pydicom.uid.CTImageStorage, round(volume.spacing[2], 6)
+    header.ensure_file_meta()
+    header.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
+    header.SamplesPerPixel = header.BitsAllocated = 1
     header.Columns, header.Rows, count = volume.grid.shape
     header.PixelSpacing = np.round(volume.spacing[1::-1], 7).tolist()
     header.ImageOrientationPatient = (to_lps[:3, :2] / volume.spacing[:2]).T.ravel().round(7).tolist()
+    header.add_new("PixelData", "OB", bytes(header.Rows * header.Columns // 8 + 2))
     for number in range(count):
         header.SOPInstanceUID = pydicom.uid.generate_uid()
         header.ImagePositionPatient = (to_lps @ (0, 0, number, 1))[:3].round(5).tolist()
-        header.save_as(
-            folder / f"{number:04d}.dcm", implicit_vr=False, little_endian=True, enforce_file_format=True
-        )
+        header.save_as(folder / f"{number:04d}.dcm", enforce_file_format=True)
 
 
 def probabilities(name, folder):

@@ -11,8 +11,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from tubule.geometry.meshes import Mesh
-from tubule.meshing._kernels.cutting import beyond_plane, fill_outline, rim_of
-from tubule.meshing._kernels.smoothing import rings_of
+from tubule.meshing._kernels.cutting import beyond_plane, fill_outline, rim_of, rings_of
 from tubule.meshing.ends import End, centreline_ends, cropped_ends
 from tubule.volume import Volume
 

@@ -8,18 +8,18 @@ from tubule.geometry import LPS_TO_RAS
 from tubule.geometry.meshes import Mesh
 from tubule.meshing._kernels.crossings import bin_triangles, crossing_corners
 from tubule.meshing._kernels.marching import crossed_cubes, triangulate
-from tubule.meshing._kernels.smoothing import area_vectors, relax, rings_of, spread
+from tubule.meshing._kernels.smoothing import losses, relax, share_out
 from tubule.meshing.cubes import cube_table
 from tubule.volume import Volume
 
-_ROUNDS, _PULL = 8, 0.7
-"""Of smoothing, and how far each moves a point to its neighbours. More would shorten the thinnest vessels."""
+_PULL = 0.7
+"""How much of the way to the mean of its neighbours a point moves in one pass."""
 
-_SETTLING_ROUNDS = 2
-"""These only give volume back. One step overshoots in a thin vessel, whose area grows as it widens."""
+_PASSES = (2, 2, 2, 1, 1, 0)
+"""Of smoothing, in each round. More would shorten the thinnest vessels.
 
-_SPREADING = 10
-"""Passes over which lost volume is shared, about 2 voxels. More would smooth more, and fill in short stenoses."""
+The last round only settles the volume: a step overshoots in a thin vessel, whose area grows as it widens.
+"""
 
 _MOST_STEP = 0.5
 """In voxels. It keeps a speck, which has almost no area left, from bursting."""
@@ -70,23 +70,15 @@ def _smoothed(start: np.ndarray, triangles: np.ndarray, lacking: np.ndarray) -> 
     The steps of the voxels gain and lose side by side, so they stay away. A thin vessel loses all round, and
     so gets its width back.
     """
-    bounds, nexts, lasts = rings_of(triangles, len(start))
-    # Averaging keeps a sum in which each point counts once for itself and once for each neighbour.
-    shares = 1 / (np.diff(bounds).astype(np.float32) + 1)
-    points, first_areas = start, area_vectors(start, bounds, nexts, lasts)
-    for number in range(_ROUNDS + _SETTLING_ROUNDS):
-        if number < _ROUNDS:
-            points = relax(points, bounds, nexts, _PULL)
-        areas = area_vectors(points, bounds, nexts, lasts)
-        halfway_areas = area_vectors((start + points) / 2, bounds, nexts, lasts)
-        # Simpson's rule, which is exact here: the volume is a cubic of the way moved.
-        gained = _dots(first_areas + 4 * halfway_areas + areas, points - start) / 6
-        sizes = np.sqrt(_dots(areas, areas)) + np.float32(1e-9)
-        nearby = spread(
-            np.column_stack([(lacking - gained) * shares, sizes * shares]), bounds, nexts, _SPREADING
-        )
-        outward = (nearby[:, 0] / nearby[:, 1]).clip(-_MOST_STEP, _MOST_STEP)
-        points = points + areas * (outward / sizes)[:, None]
+    points = start.copy()
+    weights = (_PULL / np.bincount(triangles.ravel().view(np.int32))).astype(np.float32)
+    for passes in _PASSES:
+        for _ in range(passes):
+            relax(points, triangles, weights)
+        normals, accounts = losses(points, start, triangles, lacking)
+        share_out(accounts, triangles)
+        normals *= (accounts[:, 1:] / accounts[:, :1]).clip(-_MOST_STEP, _MOST_STEP)
+        points += normals
     return points
 
 
@@ -102,7 +94,3 @@ def _untangled(points: np.ndarray, start: np.ndarray, triangles: np.ndarray) -> 
             break
         points[suspects] = (points[suspects] + start[suspects]) / 2
     return points
-
-
-def _dots(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", one, other)

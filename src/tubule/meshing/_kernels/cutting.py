@@ -6,6 +6,25 @@ from tubule._kernels.jit import helper, kernel
 
 
 @kernel
+def rings_of(triangles: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """List each point's triangles, from `bounds[point]` to `bounds[point + 1]`, by their next and last corners."""
+    bounds = np.zeros(count + 2, np.uint32)
+    for point in triangles.ravel():
+        bounds[point + 2] += 1
+    for point in range(count):
+        bounds[point + 2] += bounds[point + 1]
+    nexts, lasts = np.empty(triangles.size, np.uint32), np.empty(triangles.size, np.uint32)
+    for triangle in range(len(triangles)):
+        for corner in range(3):
+            point = triangles[triangle, corner]
+            slot = bounds[point + 1]
+            nexts[slot] = triangles[triangle, (corner + 1) % 3]
+            lasts[slot] = triangles[triangle, (corner + 2) % 3]
+            bounds[point + 1] += 1
+    return bounds[:-1], nexts, lasts
+
+
+@kernel
 def beyond_plane(
     points: np.ndarray,
     bounds: np.ndarray,

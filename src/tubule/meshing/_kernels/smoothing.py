@@ -1,79 +1,83 @@
-"""Loops over the points of a closed mesh and the ring of neighbours around each."""
+"""The steps of smoothing a closed mesh. They run over triangles, as loops over rings of points branch too much."""
 
 import numpy as np
 
-from tubule._kernels.jit import kernel
+from tubule._kernels.jit import helper, kernel
 
-_ZERO = np.float32(0)
+Vector = tuple[float, float, float]
+
+_THIRD = np.float32(1 / 3)
+_TINY = np.float32(1e-9)
+
+
+@helper
+def _between(points: np.ndarray, start: int, end: int) -> Vector:
+    return points[end, 0] - points[start, 0], points[end, 1] - points[start, 1], points[end, 2] - points[start, 2]
+
+
+@helper
+def _plus(u: Vector, v: Vector) -> Vector:
+    return u[0] + v[0], u[1] + v[1], u[2] + v[2]
+
+
+@helper
+def _cross(u: Vector, v: Vector) -> Vector:
+    return u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]
+
+
+@helper
+def _add(sums: np.ndarray, point: int, u: Vector) -> None:
+    sums[point, 0] += u[0]
+    sums[point, 1] += u[1]
+    sums[point, 2] += u[2]
 
 
 @kernel
-def rings_of(triangles: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """List each point's triangles, from `bounds[point]` to `bounds[point + 1]`, by their next and last corners."""
-    bounds = np.zeros(count + 2, np.uint32)
-    for point in triangles.ravel():
-        bounds[point + 2] += 1
-    for point in range(count):
-        bounds[point + 2] += bounds[point + 1]
-    nexts, lasts = np.empty(triangles.size, np.uint32), np.empty(triangles.size, np.uint32)
+def relax(points: np.ndarray, triangles: np.ndarray, weights: np.ndarray) -> None:
+    """Move each point by its weight times the sum of the ways to its neighbours."""
+    sums = np.zeros_like(points)
     for triangle in range(len(triangles)):
-        for corner in range(3):
-            point = triangles[triangle, corner]
-            slot = bounds[point + 1]
-            nexts[slot] = triangles[triangle, (corner + 1) % 3]
-            lasts[slot] = triangles[triangle, (corner + 2) % 3]
-            bounds[point + 1] += 1
-    return bounds[:-1], nexts, lasts
-
-
-@kernel
-def relax(points: np.ndarray, bounds: np.ndarray, ring: np.ndarray, share: float) -> np.ndarray:
-    """Move each point by a `share` of the way to the mean of its ring."""
-    moved, pull = np.empty_like(points), np.float32(share)
+        a, b, c = triangles[triangle, 0], triangles[triangle, 1], triangles[triangle, 2]
+        _add(sums, a, _between(points, a, b))
+        _add(sums, b, _between(points, b, c))
+        _add(sums, c, _between(points, c, a))
     for point in range(len(points)):
-        x = y = z = _ZERO
-        own_x, own_y, own_z = points[point, 0], points[point, 1], points[point, 2]
-        for slot in range(bounds[point], bounds[point + 1]):
-            other = ring[slot]
-            x += points[other, 0] - own_x
-            y += points[other, 1] - own_y
-            z += points[other, 2] - own_z
-        weight = pull / np.float32(bounds[point + 1] - bounds[point])
-        moved[point, 0] = own_x + weight * x
-        moved[point, 1] = own_y + weight * y
-        moved[point, 2] = own_z + weight * z
-    return moved
+        for axis in range(3):
+            points[point, axis] += weights[point] * sums[point, axis]
 
 
 @kernel
-def area_vectors(points: np.ndarray, bounds: np.ndarray, nexts: np.ndarray, lasts: np.ndarray) -> np.ndarray:
-    """Return each point's outward normal times its area: how the enclosed volume grows as the point moves."""
-    vectors = np.empty_like(points)
+def losses(
+    points: np.ndarray, start: np.ndarray, triangles: np.ndarray, lacking: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each point's unit normal; and its area, and the volume that it lacks after its way from `start`."""
+    normals, accounts = np.zeros_like(points), np.zeros((len(points), 2), np.float32)
+    for triangle in range(len(triangles)):
+        a, b, c = triangles[triangle, 0], triangles[triangle, 1], triangles[triangle, 2]
+        u, v = _between(points, a, b), _between(points, a, c)
+        first_u, first_v = _between(start, a, b), _between(start, a, c)
+        area = _cross(u, v)
+        # Simpson's rule gives the swept volume exactly, since the area is a quadratic of the way.
+        mean = _plus(_plus(area, _cross(first_u, first_v)), _cross(_plus(u, first_u), _plus(v, first_v)))
+        for corner in (a, b, c):
+            _add(normals, corner, area)
+            for axis in range(3):
+                accounts[corner, 1] += mean[axis] * (start[corner, axis] - points[corner, axis])
     for point in range(len(points)):
-        x = y = z = _ZERO
-        own_x, own_y, own_z = points[point, 0], points[point, 1], points[point, 2]
-        for slot in range(bounds[point], bounds[point + 1]):
-            a, b = nexts[slot], lasts[slot]
-            ax, ay, az = points[a, 0] - own_x, points[a, 1] - own_y, points[a, 2] - own_z
-            bx, by, bz = points[b, 0] - own_x, points[b, 1] - own_y, points[b, 2] - own_z
-            x += ay * bz - az * by
-            y += az * bx - ax * bz
-            z += ax * by - ay * bx
-        vectors[point, 0], vectors[point, 1], vectors[point, 2] = x / 6, y / 6, z / 6
-    return vectors
+        size = np.sqrt(normals[point, 0] ** 2 + normals[point, 1] ** 2 + normals[point, 2] ** 2) + _TINY
+        for axis in range(3):
+            normals[point, axis] /= size
+        # A cross product is twice an area, of which each corner has a third; Simpson's weights add up to 6.
+        accounts[point, 0], accounts[point, 1] = size / 6, lacking[point] + accounts[point, 1] / 36
+    return normals, accounts
 
 
 @kernel
-def spread(pairs: np.ndarray, bounds: np.ndarray, ring: np.ndarray, passes: int) -> np.ndarray:
-    """Average two values over each point and its ring, again and again. `pairs` is overwritten."""
-    spare = np.empty_like(pairs)
-    for _ in range(passes):
-        for point in range(len(pairs)):
-            first, second = pairs[point, 0], pairs[point, 1]
-            for slot in range(bounds[point], bounds[point + 1]):
-                first += pairs[ring[slot], 0]
-                second += pairs[ring[slot], 1]
-            weight = np.float32(1) / np.float32(bounds[point + 1] - bounds[point] + 1)
-            spare[point, 0], spare[point, 1] = first * weight, second * weight
-        pairs, spare = spare, pairs
-    return pairs
+def share_out(accounts: np.ndarray, triangles: np.ndarray) -> None:
+    """Even both values out over each triangle in turn, forwards and then backwards. Their sums stay."""
+    for order in (range(0, len(triangles), 1), range(len(triangles) - 1, -1, -1)):
+        for triangle in order:
+            a, b, c = triangles[triangle, 0], triangles[triangle, 1], triangles[triangle, 2]
+            for column in range(2):
+                mean = (accounts[a, column] + accounts[b, column] + accounts[c, column]) * _THIRD
+                accounts[a, column] = accounts[b, column] = accounts[c, column] = mean
