@@ -109,7 +109,7 @@ def test_overlapping_segments_need_a_priority(tmp_path):
 
 def test_what_is_no_label_map_is_refused(tmp_path):
     series, _ = save_series(tmp_path / "series")
-    with pytest.raises(InputError, match="modality CT, but labels must be a DICOM-SEG"):
+    with pytest.raises(InputError, match="modality CT, but labels must be a whole DICOM-SEG"):
         read_labels(series / "IM1")
     for shares in (np.random.default_rng(0).random((6, 5, 7)), np.full((6, 5, 7), 0.2)):
         with pytest.raises(InputError, match="holds probabilities"):
@@ -147,7 +147,7 @@ def test_cropped_labels_and_empty_ones_get_the_whole_grid(tmp_path):
 def test_a_series_with_a_slice_missing_is_refused(tmp_path):
     series, grid = save_series(tmp_path / "series")
     (series / "IM3").unlink()
-    with pytest.raises(InputError, match="slices are missing"):
+    with pytest.raises(InputError, match="some are missing"):
         tubule.export(volume_of(labels_on(grid), grid.affine), tmp_path / "a.dcm", image=series)
 
 

@@ -92,7 +92,7 @@ def test_labels_that_itk_drew_on_an_x_ray_without_its_spacing_match_it(tmp_path)
     assert np.array_equal(labels.array, read_image(path).array[0])
 
 
-@pytest.mark.parametrize("ending", [".nii.gz", ".mha", ".tif", ".png"])
+@pytest.mark.parametrize("ending", [".nii.gz", ".nrrd", ".mha", ".tif", ".png"])
 def test_labels_of_a_scan_without_a_spacing_have_none_either(tmp_path, ending):
     grid, path = read_grid(save_dicom(tmp_path / "a.dcm", XA)), tmp_path / f"a{ending}"
     write_labels(path, FRAMES[0].T, like=grid)

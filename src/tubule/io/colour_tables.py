@@ -8,7 +8,7 @@ from tubule.checks import name_key
 from tubule.colours import colour_bytes, css_colour
 from tubule.io.colour_labels import painted_colour
 from tubule.io.endings import ending_of, is_dicom, surface_ending
-from tubule.io.formats import open_file
+from tubule.io.formats import read_segments
 from tubule.io.messages import blaming
 from tubule.io.text_input import read_text
 from tubule.io.text_output import write_text
@@ -26,7 +26,9 @@ def read_colours(files: Iterable[Path | None], names: Mapping[int, str]) -> dict
 
     They are label maps or tables of names. Colours go by name, since values change as a cohort is matched.
     """
-    found = {name_key(name): colour for file in files if file for name, colour in _named_colours(file)}
+    found = {
+        name_key(name): colour for file in files if file and names for name, colour in _named_colours(file)
+    }
     colours = {value: found.get(name_key(name)) or painted_colour(name) for value, name in names.items()}
     return {value: colour for value, colour in colours.items() if colour}
 
@@ -34,7 +36,7 @@ def read_colours(files: Iterable[Path | None], names: Mapping[int, str]) -> dict
 def _named_colours(path: Path) -> list[tuple[str, str]]:
     if is_dicom(path) or (path.is_file() and ending_of(path)):
         with blaming(path):
-            segments = open_file(path, labels=True).segments
+            segments = read_segments(path)
         return [(segment.name, segment.colour) for segment in segments if segment.colour]
     if path.is_dir() or surface_ending(path):
         return []

@@ -15,14 +15,20 @@ from tubule.volume import Volume
 _PULL = 0.7
 """How much of the way to the mean of its neighbours a point moves in one pass."""
 
-_PASSES = (2, 2, 2, 1, 1, 0)
+_PASSES = (2, 2, 2, 2, 0)
 """Of smoothing, in each round. More would shorten the thinnest vessels.
 
 The last round only settles the volume: a step overshoots in a thin vessel, whose area grows as it widens.
 """
 
-_MOST_STEP = 0.5
-"""In voxels. It keeps a speck, which has almost no area left, from bursting."""
+_SHARINGS = 2
+"""They spread lost volume over about 2 voxels. More would smooth more, and fill in short stenoses."""
+
+_MOST_STEP = 0.43
+"""In voxels. It keeps a speck, which has almost no area left, from bursting: two give a lone voxel its volume."""
+
+_BINS_PER_TRIANGLE = 4
+"""A first guess at the room that the search for crossings needs."""
 
 _MOST_RETREATS = 12
 """Each halves the way back to the unsmoothed surface, so after these none of it is left."""
@@ -76,7 +82,8 @@ def _smoothed(start: np.ndarray, triangles: np.ndarray, lacking: np.ndarray) -> 
         for _ in range(passes):
             relax(points, triangles, weights)
         normals, accounts = losses(points, start, triangles, lacking)
-        share_out(accounts, triangles)
+        for _ in range(_SHARINGS):
+            share_out(accounts, triangles)
         normals *= (accounts[:, 1:] / accounts[:, :1]).clip(-_MOST_STEP, _MOST_STEP)
         points += normals
     return points
@@ -84,10 +91,11 @@ def _smoothed(start: np.ndarray, triangles: np.ndarray, lacking: np.ndarray) -> 
 
 def _untangled(points: np.ndarray, start: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     """Take the smoothing back where it made two walls cross, as in a pinhole. Volume meshers refuse that."""
-    suspects = np.ones(len(points), bool)
+    suspects, room = np.ones(len(points), bool), np.empty(_BINS_PER_TRIANGLE * len(triangles), np.int64)
     for _ in range(_MOST_RETREATS):
-        entries = np.empty(bin_triangles(points, triangles, np.empty(0, np.int64)), np.int64)
-        bin_triangles(points, triangles, entries)
+        while (count := bin_triangles(points, triangles, room)) > len(room):
+            room = np.empty(count, np.int64)
+        entries = room[:count]
         entries.sort()
         suspects = crossing_corners(points, triangles, entries, suspects)
         if not suspects.any():

@@ -3,6 +3,7 @@
 A module, and the library behind it, is imported only when a file of its format is met.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -14,7 +15,7 @@ from tubule.checks import as_spacing
 from tubule.io.content import Content
 from tubule.io.endings import FORMATS, is_dicom, verified_ending, writable_ending
 from tubule.io.messages import log
-from tubule.io.stored import Stored
+from tubule.io.stored import Segment, Stored
 from tubule.volume import Grid
 
 _SHEAR = 0.02  # Cosine between two axes; it biases a diagonal by about 1%.
@@ -40,6 +41,13 @@ def open_file(path: Path, spacing: ArrayLike | None = None, *, labels: bool = Fa
             "distances assume right angles and will be biased. Resample it to an orthogonal grid."
         )
     return stored if spacing is None else replace(stored, grid=_with_spacing(grid, spacing, path))
+
+
+def read_segments(path: Path) -> Sequence[Segment]:
+    """Read only the classes that a label file names. Call it within `blaming`."""
+    if is_dicom(path):
+        return import_module(f"{__name__}.dicom_seg").read_segments(path)
+    return open_file(path, labels=True).segments
 
 
 def save(path: Path, content: Content) -> None:

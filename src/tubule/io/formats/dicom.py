@@ -4,10 +4,10 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pydicom
-import SimpleITK as sitk
 from pydicom import uid
 
 from tubule.errors import InputError
@@ -15,6 +15,7 @@ from tubule.io.endings import is_dicom, is_dicom_seg
 from tubule.io.folders import visible
 from tubule.io.formats.dicom_frames import frame_count, frame_scales, place_frames
 from tubule.io.stored import Stored, check_size
+from tubule.volume import Grid
 
 _PIXEL_GROUPS = (0x0028, 0x7FE0)
 """The groups of tags that describe the pixels and that hold them."""
@@ -23,7 +24,16 @@ _SHORTEST_TAG = 8
 """Bytes of a tag and its length, which stand before the pixels."""
 
 
-def read(path: Path, *, use_detector: bool = True) -> Stored:
+class Series(NamedTuple):
+    """A scan's grid, its files with their headers, and the numbers of all their frames in the grid's order."""
+
+    grid: Grid
+    files: list[Path]
+    headers: list[pydicom.Dataset]
+    order: list[int]
+
+
+def read_series(path: Path, *, use_detector: bool = True) -> Series:
     """Without `use_detector`, a file that gives only the size of the detector's pixels has no spacing."""
     files = _image_files(path) if path.is_dir() else [path]
     headers = [_header(file) for file in files]
@@ -35,6 +45,12 @@ def read(path: Path, *, use_detector: bool = True) -> Stored:
         raise InputError("its DICOM files differ in size or hold several frames each. Convert it to NIfTI.")
     check_size((first.Columns, first.Rows, len(files) * frame_count(first)))
     grid, order = place_frames(headers, path, use_detector=use_detector)
+    return Series(grid, files, headers, order)
+
+
+def read(path: Path, *, use_detector: bool = True) -> Stored:
+    grid, files, headers, order = read_series(path, use_detector=use_detector)
+    first = headers[0]
     if len(files) > 1:
         planes = partial(_slices, [(files[index], headers[index]) for index in order])
     else:
@@ -108,4 +124,6 @@ def _unscaled(path: Path) -> np.ndarray:
 
 
 def _decoded(path: Path) -> np.ndarray:
+    import SimpleITK as sitk  # It is slow to load, and headers do not need it.
+
     return sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))

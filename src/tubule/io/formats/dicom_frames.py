@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 from pydicom import Dataset
+from pydicom.tag import Tag
 
 from tubule.errors import InputError
 from tubule.geometry import LPS_TO_RAS
-from tubule.io.formats.dicom_planes import frame_values
 from tubule.io.messages import log
 from tubule.io.stored import affine_from
 from tubule.volume import Grid
@@ -29,6 +29,20 @@ _CENTIMETRES = 3
 def frame_count(header: Dataset) -> int:
     """Return how many frames a file holds."""
     return int(header.get("NumberOfFrames") or 1)
+
+
+def frame_values(header: Dataset, group: str, key: str) -> list[Any]:
+    """Return what each frame of a file has under `key`: in its own `group`, the shared one, or the header."""
+    tag = Tag(group)  # pydicom is slow to look a keyword up.
+
+    def within(groups: Dataset, default: Any) -> Any:
+        return own[0].get(key, default) if tag in groups and (own := groups[tag].value) else default
+
+    common = header.get(key)
+    for shared in header.get("SharedFunctionalGroupsSequence") or ():
+        common = within(shared, common)
+    frames = header.get("PerFrameFunctionalGroupsSequence")
+    return [within(frame, common) for frame in frames] if frames else [common] * frame_count(header)
 
 
 def frame_scales(header: Dataset) -> list[tuple[float, float]]:
@@ -71,12 +85,45 @@ def place_frames(headers: Sequence[Dataset], source: Path, *, use_detector: bool
     return grid.with_spacing([*sizes[::-1], *depth]), order
 
 
+def place_segment_frames(header: Dataset) -> tuple[Grid, np.ndarray]:
+    """Return the grid of a segmentation, and the slice of each frame. A slice may have several, or none."""
+    shape, count = (header.Columns, header.Rows), frame_count(header)
+    cosines = _common(_table([header], "PlaneOrientationSequence", "ImageOrientationPatient", 6))
+    sizes = _common(_table([header], "PixelMeasuresSequence", "PixelSpacing", 2))
+    positions = _table([header], "PlanePositionSequence", "ImagePositionPatient", 3)
+    if positions is None or cosines is None:
+        flat = Grid(shape, LPS_TO_RAS, has_spacing=False, has_orientation=False)
+        return flat if sizes is None else flat.with_spacing(sizes[::-1]), np.zeros(count, int)
+    if len(positions) != count:
+        raise InputError(f"it holds {count} frames, but describes {len(positions)}. Export it again.")
+    plane = cosines.reshape(2, 3) * (1 if sizes is None else sizes[::-1, None])
+    normal = affine_from(plane, positions[0])[:3, 2]
+    heights = positions @ normal
+    first, last = positions[heights.argmin()], positions[heights.argmax()]
+    gaps = np.diff(np.sort(heights))
+    gaps = np.sort(gaps[gaps > _SAME])
+    stated = _frame_distance(header)
+    if not (stated or len(gaps)):
+        return Grid(shape, LPS_TO_RAS @ affine_from(plane, first), sizes is not None), np.zeros(count, int)
+    for step in [abs(stated), *gaps[:1]] if stated else gaps[:1]:
+        span = int(np.rint(gaps / step).sum())
+        onward = (last - first) / span if span else normal * step  # It keeps the tilt of a gantry.
+        slices = np.rint((heights - heights.min()) / (onward @ normal)).astype(int)
+        if (
+            np.linalg.norm(positions - first - np.outer(slices, onward), axis=1).max()
+            < _SLICE_TOLERANCE * step
+        ):
+            affine = LPS_TO_RAS @ affine_from(np.vstack([plane, onward]), first)
+            return Grid((*shape, span + 1), affine, sizes is not None), slices
+    raise InputError("its frames do not lie in one even stack of slices. Export one stack, resampled evenly.")
+
+
 def _table(headers: Sequence[Dataset], group: str, key: str, width: int) -> np.ndarray | None:
     """Return a row of numbers for each frame, or None unless all frames have them."""
     rows: list[Any] = [value for header in headers for value in frame_values(header, group, key)]
-    if not all(rows) or any(np.size(row) != width for row in rows):
+    if not all(isinstance(row, Sequence) and len(row) == width for row in rows):
         return None
-    return np.array(rows, float).reshape(len(rows), width)
+    return np.array([list(row) for row in rows], float)
 
 
 def _common(table: np.ndarray | None) -> np.ndarray | None:

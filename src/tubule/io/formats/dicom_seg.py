@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
+from pydicom.filereader import read_partial
 from pydicom.pixels import iter_pixels
+from pydicom.tag import Tag
 
 from tubule.colours import css_colour
 from tubule.errors import InputError
 from tubule.foreground import Foreground
-from tubule.io.formats.dicom_planes import frame_values, stack_frames
+from tubule.io.formats.dicom_frames import frame_count, frame_values, place_segment_frames
 from tubule.io.stored import Segment, Stored, check_size
 from tubule.io.streams import CHUNK_BYTES
 
@@ -25,27 +27,33 @@ _XYZ_TO_RGB = np.array([[3.2406, -1.5372, -0.4986], [-0.9689, 1.8758, 0.0415], [
 
 def read(path: Path) -> Stored:
     header = pydicom.dcmread(path, defer_size=CHUNK_BYTES)
-    if "SegmentSequence" not in header:
-        raise InputError(
-            f"it is DICOM of the modality {header.get('Modality') or 'unknown'}, but labels must be a DICOM-SEG."
-        )
+    values, segments = _segments(header)
     if "PixelData" not in header:
         raise EOFError
-    stated = frame_values(header, "PixelMeasuresSequence", "SpacingBetweenSlices")[0]
-    grid, slices = stack_frames([header], [abs(float(stated))] if stated else [])
-    if len(slices) != int(header.get("NumberOfFrames") or 1):
-        raise InputError(
-            f"it holds {header.NumberOfFrames} frames, but describes {len(slices)}. Export it again."
-        )
+    grid, slices = place_segment_frames(header)
     check_size(grid.shape)
+    pieces = partial(_pieces, header, grid.shape[::-1], slices, values)
+    return Stored(grid, partial(_frames, header), reverse=True, segments=segments, pieces=pieces)
+
+
+def read_segments(path: Path) -> list[Segment]:
+    """Read the segments alone. The frames, which follow them, take far longer."""
+    last = Tag("SegmentSequence")
+    with path.open("rb") as file:
+        return _segments(read_partial(file, lambda tag, *_: tag > last))[1]
+
+
+def _segments(header: pydicom.Dataset) -> tuple[dict[int, int], list[Segment]]:
+    """Return the class of each segment's number, and the segments."""
+    if "SegmentSequence" not in header:
+        modality = header.get("Modality") or "unknown"
+        raise InputError(f"it is DICOM of the modality {modality}, but labels must be a whole DICOM-SEG.")
     entries = {int(entry.SegmentNumber): entry for entry in header.SegmentSequence if entry.SegmentNumber}
     values = _class_values(entries)
-    segments = [
+    return values, [
         Segment(str(entry.get("SegmentLabel") or f"Segment_{number}"), 0, values[number], _colour(entry))
         for number, entry in entries.items()
     ]
-    pieces = partial(_pieces, header, grid.shape[::-1], slices, values)
-    return Stored(grid, partial(_frames, header), reverse=True, segments=segments, pieces=pieces)
 
 
 def _class_values(entries: dict[int, pydicom.Dataset]) -> dict[int, int]:
@@ -77,7 +85,7 @@ def _frames(header: pydicom.Dataset) -> Iterator[np.ndarray]:
         return
     # Bits run on from frame to frame, also where a frame does not end with a byte.
     packed = np.frombuffer(header.PixelData, np.uint8)
-    count = int(header.get("NumberOfFrames") or 1) * header.Rows * header.Columns
+    count = frame_count(header) * header.Rows * header.Columns
     if 8 * len(packed) < count:
         raise EOFError
     if 8 * len(packed) >= count + 16:

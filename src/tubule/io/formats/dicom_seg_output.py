@@ -23,8 +23,8 @@ from tubule.foreground import Foreground
 from tubule.geometry import LPS_TO_RAS, onto_grid
 from tubule.io.atomic import replacing
 from tubule.io.endings import is_dicom, is_dicom_seg
-from tubule.io.folders import visible
-from tubule.io.formats.dicom_planes import frame_values, stack_frames
+from tubule.io.formats.dicom import read_series
+from tubule.io.formats.dicom_frames import frame_values
 from tubule.io.formats.dicom_seg import VALUE_NOTE
 from tubule.io.messages import blaming
 from tubule.volume import Grid, Volume
@@ -54,7 +54,7 @@ def write(
     path: Path, volume: Volume, series: Path, colours: Mapping[int, str], automatic: bool, resample: bool
 ) -> None:
     with blaming(series):
-        grid, slices = _read_series(series)
+        grid, slices = _slices_of(series)
     if len(grid.shape) == 3 and not volume.grid.has_orientation:
         raise InputError(
             f"the labels do not say where they lie in the body, so they cannot be put on {series}. "
@@ -91,32 +91,31 @@ def write(
         file.write(bytes(end - file.tell()))
 
 
-def _read_series(path: Path) -> tuple[Grid, list[_Slice]]:
-    found = visible(path) if path.is_dir() else [path]
-    files = [file for file in found if is_dicom(file) and not is_dicom_seg(file)]
-    if not files:
+def _slices_of(path: Path) -> tuple[Grid, list[_Slice]]:
+    if not (path.is_dir() or is_dicom(path)) or is_dicom_seg(path):
         raise InputError(
             "it is no DICOM scan. A DICOM-SEG refers to the folder of a series, or to a DICOM file."
         )
-    headers = [pydicom.dcmread(file, stop_before_pixels=True, force=True) for file in files]
+    grid, files, headers, order = read_series(path, use_detector=False)
     for file, header in zip(files, headers, strict=True):
-        if lacking := [key for key in (*_REQUIRED, "Rows", "Columns") if key not in header]:
+        if lacking := [key for key in _REQUIRED if not header.get(key)]:
             raise InputError(f"{file.name} has no {lacking[0]}, so a DICOM-SEG cannot refer to it.")
-    if (count := len({header.SeriesInstanceUID for header in headers})) > 1:
-        raise InputError(f"it holds {count} DICOM series. Put each series in a folder of its own.")
-    grid, numbers = stack_frames(headers)
-    if sorted(numbers) != list(range((*grid.shape, 1)[2])):
-        raise InputError(
-            "its slices are missing, doubled or have no position. Export the whole series again."
+    frames = [
+        _Slice(
+            header, frame if "NumberOfFrames" in header else None, position if grid.has_orientation else None
         )
-    slices = [
-        _Slice(header, frame if "NumberOfFrames" in header else None, position)
         for header in headers
         for frame, position in enumerate(
             frame_values(header, "PlanePositionSequence", "ImagePositionPatient"), 1
         )
     ]
-    return grid, [slices[index] for index in np.argsort(numbers)]
+    if len(frames) > 1 and not (
+        grid.has_spacing and frames[0].position and frames[0].position != frames[1].position
+    ):
+        raise InputError(
+            "its frames have no positions of their own, as in a film, so a DICOM-SEG cannot lie on them."
+        )
+    return grid, [frames[index] for index in order]
 
 
 def _description(
@@ -185,9 +184,9 @@ def _plain_slice(grid: Grid, first: _Slice) -> Dataset:
     plain.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
     plain.Columns, plain.Rows = grid.shape[:2]
     plain.LossyImageCompression = scan.get("LossyImageCompression") or "00"
-    if grid.has_spacing:
-        plain.PixelSpacing = frame_values(scan, "PixelMeasuresSequence", "PixelSpacing")[0]
-    if grid.has_orientation:
+    if grid.has_spacing or first.position:
+        plain.PixelSpacing = [format_number_as_ds(round(size, 8)) for size in grid.spacing[1::-1]]
+    if first.position:
         plain.FrameOfReferenceUID = scan.get("FrameOfReferenceUID") or highdicom.UID()
         plain.ImagePositionPatient = first.position
         plain.ImageOrientationPatient = frame_values(

@@ -119,7 +119,11 @@ def _spatial_axes(fields: Mapping[str, Any], sizes: list[int]) -> list[int]:
 
 
 def _grid(fields: Mapping[str, Any], lines: list[str], shape: tuple[int, ...], spatial: list[int]) -> Grid:
-    own = tuple(line for line in lines if re.match(r"[^#:]+:=", line) and not line.startswith(("Segment", _NO_SPACING)))
+    own = tuple(
+        line
+        for line in lines
+        if re.match(r"[^#:]+:=", line) and not line.startswith(("Segment", _NO_SPACING))
+    )
     if "space directions" in fields:
         axes = np.asarray(fields["space directions"], float)[spatial, :3]
         header = _Header(fields.get("space", _LPS), tuple(fields.get("space units", ()))[:3], own)

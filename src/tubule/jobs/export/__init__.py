@@ -80,7 +80,7 @@ def export(
         Spacing, names and the like.
     overwrite : bool
         Replace files that this job did not write. An input is never replaced.
-    threads, scheduler, memory
+    threads, scheduler, memory, progress
         As in `tubule.execution.workers.Workers`.
 
     Returns
@@ -107,7 +107,9 @@ def export(
         probabilities = probabilities or all(map(holds_probabilities, paths.values()))
         if probabilities:
             paths = {name: probability_file(path) for name, path in paths.items()}
-        reading = reading.near(source) if probabilities else reading.for_cohort(source, paths)
+        reading = (
+            reading.near(source) if probabilities or len(paths) == 1 else reading.for_cohort(source, paths)
+        )
         sources = dict(paths)
     _check_options(ending, image=bool(image), caps=caps, probabilities=probabilities)
     scans = pair_images(sources, Path(image)) if image else {}

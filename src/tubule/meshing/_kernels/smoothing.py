@@ -12,7 +12,11 @@ _TINY = np.float32(1e-9)
 
 @helper
 def _between(points: np.ndarray, start: int, end: int) -> Vector:
-    return points[end, 0] - points[start, 0], points[end, 1] - points[start, 1], points[end, 2] - points[start, 2]
+    return (
+        points[end, 0] - points[start, 0],
+        points[end, 1] - points[start, 1],
+        points[end, 2] - points[start, 2],
+    )
 
 
 @helper
