@@ -18,7 +18,7 @@ from tubule.meshing import surface_of
 from tubule.meshing.caps import with_caps
 
 LIGHT = np.array([-0.35, -0.85, 0.4])
-ARROW_MM = 14
+ARROW_MM = 16
 
 
 def draw(axes: Axes, mesh: Mesh, degrees: float) -> np.ndarray:
@@ -48,11 +48,11 @@ def main(plain: str, capped: str, out: Path) -> None:
     draw(left, surface_of(tubule.read_labels(plain)), 0)
     volume = tubule.read_labels(capped)
     mesh, table, _ = with_caps(surface_of(volume), volume)
-    turn = draw(right, mesh, -55)
+    turn = draw(right, mesh, -25)
     centres, normals = (np.array([table[start + axis] for axis in "xyz"]).T @ turn for start in ("", "normal_"))
     for name, centre, normal in zip(table["id"], centres[:, ::2], normals[:, ::2], strict=True):
         style = {"arrowstyle": "<-", "color": RED, "shrinkA": 0, "shrinkB": 0}
-        tip = centre + ARROW_MM * 1.5 * normal / np.linalg.norm(normal)
+        tip = centre + ARROW_MM * normal / np.linalg.norm(normal)
         right.annotate(name, centre, tip, arrowprops=style, color=BLUE, ha="center", va="center", fontsize=9)
     right.margins(0.08)
     left.set_title("-o airway.stl", family="monospace", fontsize=10)

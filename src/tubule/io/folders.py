@@ -147,7 +147,7 @@ def list_images(path: PathLike, *, channels: int = 1) -> dict[str, tuple[Path, .
         return {stem: tuple(group.values()) if group.get(0) == path else (path,)}
     scans = {name: paths for name, paths in candidates(path).items() if ending_of(paths[0])}
     files = {name: only_file(name, paths) for name, paths in scans.items()}
-    if not files and any(map(is_dicom, visible(path))):
+    if not files and any(is_dicom(file) and not is_dicom_seg(file) for file in visible(path)):
         return {case_name(path): (path,)}
     images: dict[str, tuple[Path, ...]] = {
         name: (file,) for name, file in (files or case_folders(path)).items()

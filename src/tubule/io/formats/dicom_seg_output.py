@@ -159,11 +159,11 @@ def _header(grid: Grid, slices: list[_Slice], descriptions: list[Any]) -> Datase
         content_label="SEGMENTATION",
         content_description="Segmentation",
         series_description="Segmentation",
-        specific_character_set="ISO_IR 192",
     )
+    header.SpecificCharacterSet = "ISO_IR 192"
     del header.PixelData, header.PerFrameFunctionalGroupsSequence, header.SourceImageSequence
     shared = header.SharedFunctionalGroupsSequence[0]
-    del shared.SegmentIdentificationSequence
+    shared.pop("SegmentIdentificationSequence", None)
     for measures in shared.get("PixelMeasuresSequence", ()) if len(grid.shape) == 2 else ():
         measures.pop("SpacingBetweenSlices", None)
     header.SegmentSequence, header.ContentCreatorName = descriptions, None
@@ -180,7 +180,8 @@ def _header(grid: Grid, slices: list[_Slice], descriptions: list[Any]) -> Datase
 def _plain_slice(grid: Grid, first: _Slice) -> Dataset:
     """Restate a slice in the one form that highdicom always takes, whatever the scanner or an anonymiser left."""
     plain, scan = Dataset(), first.header
-    plain.update(dict.fromkeys(_MAY_BE_EMPTY) | {key: scan[key].value for key in _REQUIRED})
+    for key in (*_REQUIRED, *_MAY_BE_EMPTY):
+        setattr(plain, key, scan.get(key) if key in _REQUIRED else None)
     plain.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
     plain.Columns, plain.Rows = grid.shape[:2]
     plain.LossyImageCompression = scan.get("LossyImageCompression") or "00"
@@ -252,7 +253,7 @@ def _frame_groups(frames: np.ndarray, slices: list[_Slice]) -> bytes:
     return b"".join(items)
 
 
-def _packed_frames(labels: Foreground, frame_of_run: np.ndarray, count: int) -> Iterator[np.ndarray]:
+def _packed_frames(labels: Foreground, frame_of_run: np.ndarray, count: int) -> Iterator[bytes]:
     """Yield the frames' bits, eight frames at a time, since a single one need not end with a byte."""
     order = np.argsort(frame_of_run, kind="stable")
     runs = labels.runs[order]
@@ -262,4 +263,4 @@ def _packed_frames(labels: Foreground, frame_of_run: np.ndarray, count: int) -> 
         group[:, 0] -= start
         shape = (min(8, count - start), *labels.shape3[1:])
         pixels = Foreground(shape, group, np.ones(len(group), np.int64)).to_array(np.uint8)
-        yield np.packbits(pixels, axis=None, bitorder="little")
+        yield np.packbits(pixels, axis=None, bitorder="little").tobytes()

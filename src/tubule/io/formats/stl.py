@@ -18,9 +18,13 @@ _TEXT_FACET = b"facet normal %.4f %.4f %.4f\nouter loop\n%b%b%bendloop\nendfacet
 
 def read(path: Path) -> Mesh:
     data = path.read_bytes()
-    count, start = int.from_bytes(data[_TITLE_BYTES:][:4], "little"), _TITLE_BYTES + 4
+    start = _TITLE_BYTES + 4
     # Many binary files also start with "solid", but no text has a zero byte.
     if b"\0" in data[:start]:
+        # A program that streams its triangles may leave their count at 0.
+        count = (
+            int.from_bytes(data[_TITLE_BYTES:start], "little") or max(len(data) - start, 0) // _FACET.itemsize
+        )
         if len(data) < start + count * _FACET.itemsize:
             raise EOFError
         points = np.frombuffer(data, _FACET, count, start)["corners"].reshape(-1, 3)

@@ -19,6 +19,7 @@ _TYPES = {"f": "Float", "i": "Int", "u": "UInt"}
 def read(path: Path) -> Mesh:
     require("vtkmodules")
     from vtkmodules.util.numpy_support import vtk_to_numpy
+    from vtkmodules.vtkCommonCore import vtkCommand
     from vtkmodules.vtkFiltersCore import vtkTriangleFilter
     from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
@@ -29,8 +30,8 @@ def read(path: Path) -> Mesh:
     reader, splitter = vtkXMLPolyDataReader(), vtkTriangleFilter()
     # With an observer, VTK prints no errors of its own.
     for listen in (reader.SetReaderErrorObserver, reader.SetParserErrorObserver):
-        listen(reader.GetCommand(reader.AddObserver("ErrorEvent", lambda *_: faults.append(True))))
-    reader.GetExecutive().AddObserver("ErrorEvent", lambda *_: faults.append(True))
+        listen(reader.GetCommand(reader.AddObserver(vtkCommand.ErrorEvent, lambda *_: faults.append(True))))
+    reader.GetExecutive().AddObserver(vtkCommand.ErrorEvent, lambda *_: faults.append(True))
     reader.SetFileName(str(path))
     reader.Update()
     if faults:

@@ -2,7 +2,6 @@
 
 from dataclasses import asdict, dataclass
 from functools import partial
-from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -124,9 +123,8 @@ def export(
     ]
     inputs = [None if isinstance(source, Volume) else source, reading.names_file, *paths.values()]
     # An earlier DICOM-SEG in the folder of a series is no part of the scan.
-    io.refuse_overwrite(
-        filterfalse(is_dicom_seg, outputs), [path for files in scans.values() for path in files]
-    )
+    guarded = [path for path in outputs if not is_dicom_seg(path)]
+    io.refuse_overwrite(guarded, [path for files in scans.values() for path in files])
     workers = Workers(threads, scheduler, memory, progress)
     with io.claiming(outputs, job="export", inputs=inputs, overwrite=overwrite) as claim:
         exporter = Exporter(claim, reading, Selection.of(classes), caps, workers.threads_within(targets))

@@ -70,8 +70,8 @@ def triangulate(
     voxels, steps = np.empty((point_count, 3), np.int32), np.zeros((point_count, 3), np.int8)
     triangles, lacking = np.empty((triangle_count, 3), np.uint32), np.zeros(point_count, np.float32)
     height, width = box[1, 1] - box[0, 1] + 2, box[1, 2] - box[0, 2] + 2
-    point_on = np.full((2, height, width, 3), -1, np.int32)
-    plane_of = np.empty(point_count, np.int32)  # Tells a point of this plane from an older one in its slot.
+    # A slot counts only if its point names it back. So the slots need no clearing, and unused ones no memory.
+    point_on, edge_of = np.empty((2, height, width, 3), np.int32), np.empty(point_count, np.int64)
     point_count = triangle_count = 0
     for cube in range(len(cubes)):
         pattern = cubes[cube, 3]
@@ -80,11 +80,11 @@ def triangulate(
                 edge = table[entry, corner]
                 di, dj, dk, axis = edges[edge, 0], edges[edge, 1], edges[edge, 2], edges[edge, 3]
                 i, j, k = cubes[cube, 0] + di, cubes[cube, 1] + dj, cubes[cube, 2] + dk
-                point = point_on[i & 1, j, k, axis]
-                if point < 0 or plane_of[point] != i:
+                point, key = point_on[i & 1, j, k, axis], ((i * height + j) * width + k) * 3 + axis
+                if not (0 <= point < point_count and edge_of[point] == key):
                     point = point_count
                     point_count += 1
-                    point_on[i & 1, j, k, axis], plane_of[point] = point, i
+                    point_on[i & 1, j, k, axis], edge_of[point] = point, key
                     voxels[point, 0], voxels[point, 1], voxels[point, 2] = i, j, k
                     if pattern >> (4 * di + 2 * dj + dk) & 1:
                         steps[point, axis] = 1
