@@ -20,7 +20,8 @@ def class_colour(value: int) -> str:
     shade, hue = divmod(value - 1, len(PALETTE))
     amount = _SHADES[shade % len(_SHADES)]
     channels = bytes.fromhex(PALETTE[hue][1:])
-    return "#" + bytes(round(c + abs(amount) * (255 * (amount > 0) - c)) for c in channels).hex()
+    towards = 255 if amount > 0 else 0
+    return "#" + bytes(round(channel + abs(amount) * (towards - channel)) for channel in channels).hex()
 
 
 def colour_bytes(value: int, own: Mapping[int, str]) -> bytes:

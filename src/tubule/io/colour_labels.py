@@ -27,7 +27,7 @@ def packed(chunks: Iterable[np.ndarray], channels: int) -> Iterator[np.ndarray]:
         codes = (
             pixels[:, 0] * _GREY if channels < 3 else pixels[:, 0] << 16 | pixels[:, 1] << 8 | pixels[:, 2]
         )
-        yield codes if channels % 2 else codes * (pixels[:, -1] > 0)
+        yield codes if channels % 2 else np.where(pixels[:, -1] > 0, codes, 0)
 
 
 def classes_from_colours(colours: Foreground) -> tuple[Foreground, dict[int, str]]:

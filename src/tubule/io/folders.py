@@ -64,7 +64,7 @@ def candidates(folder: Path) -> dict[str, list[Path]]:
 
 def nothing_found(folder: PathLike, wanted: str) -> InputError:
     """Return the error for a folder without any of the `wanted` files, naming what it holds instead."""
-    others = [path.name + "/" * path.is_dir() for path in visible(Path(folder))]
+    others = [f"{path.name}/" if path.is_dir() else path.name for path in visible(Path(folder))]
     held = f" It holds {some_of(others, 4)}, in no format that is read here." if others else " It is empty."
     return InputError(f"{folder} holds no {wanted}.{held} Files must end in one of {READABLE}")
 

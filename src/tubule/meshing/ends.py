@@ -115,7 +115,7 @@ def cropped_ends(volume: Volume) -> Iterator[End]:
     """
     labels = volume.foreground
     for axis, side in product(range(3), (0, 1)):
-        face, way = _slice(labels, axis, labels.box[side, axis] - side), 1 - 2 * side
+        face, way = _slice(labels, axis, labels.box[side, axis] - side), (1, -1)[side]
         inward = volume.affine[:3, axis] * _TO_LPS * way
         across = np.cross(*np.delete(volume.affine[:3, :3].T, axis, axis=0)) * _TO_LPS
         normal = across / np.linalg.norm(across) * -np.sign(across @ inward)
