@@ -6,7 +6,7 @@ from tubule.errors import InputError
 from tubule.foreground import Foreground
 from tubule.geometry import LPS_TO_RAS
 from tubule.geometry.meshes import Mesh
-from tubule.meshing._kernels.crossings import bin_triangles, crossing_corners
+from tubule.meshing._kernels.intersections import bin_triangles, crossing_corners
 from tubule.meshing._kernels.marching import crossed_cubes, triangulate
 from tubule.meshing._kernels.smoothing import losses, relax, share_out
 from tubule.meshing.cubes import cube_table
