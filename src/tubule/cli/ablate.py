@@ -45,7 +45,13 @@ def _words(_context: click.Context, _option: click.Parameter, lists: tuple[str, 
 @click.option(
     "--plan", "plan_only", is_flag=True, help="Print the plan, preprocess, write slurm.sh, and stop."
 )
-@click.option("--job", "only", multiple=True, metavar="ARM[:SEED]", help="Do only this job; may be repeated.")
+@click.option(
+    "--job",
+    "only",
+    multiple=True,
+    metavar="ARM:SEED",
+    help="Do only this job, or without a seed all of an arm's. May be repeated.",
+)
 @click.option(
     "--collect", "collect_only", is_flag=True, help="Only gather what has finished. Needs no DATASET."
 )

@@ -12,15 +12,30 @@ from tubule.wording import counted, number, sides
 _RULE_TITLES = {
     "fdps": "FDPS, fitted to the network and its memory",
     "paper": "FDPS as in the paper",
-    "control": "the paper's enlarged control",
-    "context": "context length",
+    "control": "the starting patch, grown as large as the paper's",
+    "context": "sides in proportion to the context",
     "unchanged": "the starting patch",
 }
+
+_FDPS_IN_BRIEF = (
+    "FDPS gives the shortest side to the axis with the highest fractal dimension, where detail is densest."
+)
+_TERMS = (
+    "A network sees a scan one patch at a time. A rule reshapes a starting patch, also called the parent.",
+    "FDPS, the fractal dimension-based patch size, gives the shortest side to the axis with the highest fractal "
+    "dimension, and the longest to that with the lowest. A high dimension means that vessels lie densely along "
+    "an axis. The method's authors reason that much detail then fits in a short side, and that the network "
+    "resolves it better there. tubule ablate tests whether that holds for your data.",
+    "The dimension is found with rods. A rod is a row of voxels along one axis. The scan is cut into rods of one "
+    "length, and those that hold vessel are counted. The faster that count falls as the rods grow longer, the "
+    "higher the dimension.",
+    "The context is how far the vessels and their classes reach along an axis.",
+)
 
 
 def plan_tables(plan: Mapping[str, Any]) -> list[Table | Text]:
     """Return what both the terminal and the report show of a plan, all in the order of the files' axes."""
-    return [*_reason(plan), *_details(plan)]
+    return [*_reason(plan), *_details(plan), Text(_FDPS_IN_BRIEF)]
 
 
 def plan_section(plan: Mapping[str, Any]) -> Section:
@@ -42,7 +57,7 @@ def plan_section(plan: Mapping[str, Any]) -> Section:
         "The patch, to scale.",
     )
     pictures = Gallery([to_scale, _box_counts(plan, "svg")])
-    return Section("Plan", [*_reason(plan), facts, pictures, *_details(plan)])
+    return Section("Plan", [*_reason(plan), facts, *map(Text, _TERMS), pictures, *_details(plan)])
 
 
 def _reason(plan: Mapping[str, Any]) -> list[Text]:
@@ -73,15 +88,19 @@ def _details(plan: Mapping[str, Any]) -> list[Table | Text]:
         rows.append([f"{axis}  {name}", dimension, f"{plan['context_length'][axis]:.4g}", *changes])
     header = ["File axis", "Fractal dimension", f"Context ({unit})", "Patch (voxels)", f"Patch ({unit})"]
     rules = [
-        [rule + " (chosen)" * (rule == patch["rule"]), _RULE_TITLES[rule], sides(_in_file_order(box, plan))]
+        [
+            f"{rule} (chosen)" if rule == patch["rule"] else rule,
+            _RULE_TITLES[rule],
+            sides(_in_file_order(box, plan)),
+        ]
         for rule, box in patch["rules"].items()
     ]
-    pixels = " The files have no spacing, so distances are in pixels." * (unit == "px")
+    pixels = " The files have no spacing, so distances are in pixels." if unit == "px" else ""
     return [
         Table(header, rows),
         Text(
             f"Dimensions are the mean ± standard deviation over {counted(len(plan['cases']), 'case')}. "
-            f"The starting patch comes from {patch['parent']}. The chosen one has "
+            f"The starting patch, or parent, comes from {patch['parent']}. The chosen one has "
             f"{patch['volume_ratio']:.2f} times its voxels and needs {patch['memory_ratio']:.2f} times its "
             f"memory.{pixels}"
         ),
@@ -101,7 +120,7 @@ def _box_counts(plan: Mapping[str, Any], kind: Literal["png", "svg"]) -> Figure:
     measures = zip(plan["axes"], plan["fractal_dimension"], plan["box_counts"], strict=True)
     return line_chart(
         {f"{name}: {number(dimension)}": counts for name, dimension, counts in measures if counts},
-        "Box counting along each axis, as the geometric mean of the cases. The slope is the dimension.",
+        "Rods along each axis, as the geometric mean of the cases. The steeper a line, the higher the dimension.",
         start=2,
         x_label="rod length (voxels)",
         y_label="rods that hold foreground",

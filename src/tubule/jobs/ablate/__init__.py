@@ -52,7 +52,9 @@ def ablate(
     Parameters
     ----------
     dataset : path or Source
+        An nnU-Net raw folder, or one with `images/` and `labels/`.
     out : path
+        A new folder, or an ablation to continue.
     arms, add : sequence of str
         Among `tubule.ablation.ARMS`. `add` adds to `arms`, which are by default the paper's and `defaults`.
     losses : sequence of str
@@ -65,6 +67,11 @@ def ablate(
         Stop after preprocessing and writing slurm.sh.
     **options
         As in `tubule.run`, but for those that the arms decide.
+
+    Returns
+    -------
+    Ablation
+        What has been found so far, with the plan and the jobs that failed.
     """
     request, out = Request.of(dataset, options), Path(out)
     if given := [name for name in _OF_ARMS if name in request.changes]:

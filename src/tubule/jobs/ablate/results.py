@@ -82,6 +82,8 @@ class Ablation:
 
     Attributes
     ----------
+    out : Path
+        The ablation's folder.
     results : dict
         The content of ablation.json.
     plan : TextTable or None

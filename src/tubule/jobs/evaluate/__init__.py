@@ -75,13 +75,17 @@ def evaluate_files(
     pool : bool
         Score all folders as one method, on the cases that they have, as folds of one cross-validation.
     findings : bool, optional
-        Locate the faults, as `find_faults` does with `min_length`. By default, if `out` is a folder.
+        Locate the faults, as `find_faults` does. By default, if `out` is a folder.
+    min_length : float, optional
+        Leave out shorter branches, wrong stretches and specks, in mm. By default three voxels, but all specks.
     skeletons, branches, edges, boxes : path, optional
         What a challenge supplies beside its truths: a file, or a folder whose files are named like them.
     overwrite : bool
         Replace files in `out` that this same call did not write.
     threads, scheduler, memory
         Where the cases run: in so many threads that reserve so many GB, or at a Dask scheduler's address.
+    progress : Progress, optional
+        Told of each case that is scored. By default nothing is shown.
 
     Returns
     -------
@@ -91,7 +95,7 @@ def evaluate_files(
     Raises
     ------
     InputError
-        If nothing could be scored.
+        If nothing could be scored, or if some cases are in mm and others in pixels.
     """
     truth, out = Path(truth), None if out is None else Path(out)
     paths = list(map(Path, [predictions] if isinstance(predictions, str | os.PathLike) else predictions))

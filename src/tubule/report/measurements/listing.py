@@ -97,7 +97,7 @@ def cohort_tables(cases: Sequence[PackedCase]) -> dict[str, Columns]:
     """Join the cases' tables, with `case` as a place in the list. Lesions are sorted, the worst first."""
     tables = {key: _joined(key, cases) for key in cases[0].tables}
     lesions = tables["lesions"]
-    order = np.lexsort([-np.nan_to_num(lesions["severity"]), lesions["caveat"] != ""])
+    order = np.lexsort([-lesions["percent"], -np.nan_to_num(lesions["severity"]), lesions["caveat"] != ""])
     tables["lesions"] = {key: column[order] for key, column in lesions.items()} | {
         "rank": np.arange(len(order))
     }

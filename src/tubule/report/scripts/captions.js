@@ -59,8 +59,8 @@ const FORMS = {
   caveat: { cell: (row) => [element("span", { className: "caveat-cell", title: row.caveat }, row.caveat)] },
   name: numberForm((value) => (value ? String(value) : "")),
   count: numberForm(whole),
-  size: numberForm((value) => sized(value, 1)),
-  diameter: numberForm(sized),
+  size: { ...numberForm((value) => sized(value, 1)), hasUnit: true },
+  diameter: { ...numberForm(sized), hasUnit: true },
   ratio: numberForm(sized),
 };
 

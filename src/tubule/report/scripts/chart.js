@@ -1,8 +1,6 @@
 // The diameter along one vessel. It is drawn at the size that it has, so its words stay legible in any window.
 
 const MARGINS = { left: 38, right: 10, top: 22, bottom: 38 };
-/** Pixels that a letter of a label takes, near enough to keep labels apart and inside. */
-const LETTER = 6.8;
 
 function shape(tag, attributes, text = "") {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -107,7 +105,7 @@ class Chart {
   }
 
   #lesion(lesion, isIn) {
-    const words = `${lesionName(lesion)}${lesion.caveat ? " (caveat)" : ""}`, style = `figure ${doubtOf(lesion)}`;
+    const words = `${lesionName({ ...lesion, shape: "" })}${lesion.caveat ? " (caveat)" : ""}`, style = `figure ${doubtOf(lesion)}`;
     this.#label(this.x(lesion.at), [MARGINS.top - 7], words, style);
     if (lesion.diameter && isIn(lesion.at)) this.#add("circle", { class: style, cx: this.x(lesion.at), cy: this.y(lesion.diameter), r: 6 });
   }
@@ -116,18 +114,20 @@ class Chart {
   #place(distance, size, words, style, side) {
     const cx = this.x(distance), cy = this.y(size);
     this.#add("circle", { class: style, cx, cy, r: 3.8 });
-    const heights = [side, 2 * side, -side].map((step) => cy + 4 + 14 * step);
+    const heights = [side, 2 * side, -2 * side, -side].map((step) => cy + 4 + 14 * step);
     this.#label(cx, heights.filter((one) => one > MARGINS.top + 8 && one < this.bottom), words, style);
   }
 
   /** Write words at the first of some heights where they cover no others. */
   #label(middle, heights, words, style) {
-    const half = (LETTER * words.length) / 2, x = Math.min(Math.max(middle, MARGINS.left + half), this.width - half);
+    const text = this.#add("text", { class: style }, words), half = text.getComputedTextLength() / 2 + 2;
+    const x = Math.min(Math.max(middle, MARGINS.left + half), this.width - half);
     const isFree = (y) => this.taken.every((one) => Math.abs(one.x - x) > one.half + half || Math.abs(one.y - y) > 12);
     const y = heights.find(isFree);
-    if (y === undefined) return;
+    if (y === undefined) return text.remove();
     this.taken.push({ x, y, half });
-    this.#add("text", { class: style, x, y }, words);
+    text.setAttribute("x", x);
+    text.setAttribute("y", y);
   }
 
   #cursor(point) {

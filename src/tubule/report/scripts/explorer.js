@@ -5,11 +5,6 @@ const DIAMETERS = ["diameter", "least", "greatest", "reference", "inscribed", "w
 /** A lesion that takes less than this share of its vessel is first shown close up. */
 const SHORT_LESION = 0.04;
 
-async function inflatedBytes(text) {
-  const packed = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
-  return new Uint8Array(await new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"))).arrayBuffer());
-}
-
 /** A case's rows are at hand from the start, and its drawings are unpacked when it is chosen. */
 class Case {
   vessels = [];
@@ -96,10 +91,11 @@ class Explorer {
 
   async start() {
     const { root, controls, part } = this, { columns, rows } = JSON.parse(part("script.tables").textContent);
-    const { classes, tables } = JSON.parse(new TextDecoder().decode(await inflatedBytes(rows)));
+    const { classes, tables } = JSON.parse(new TextDecoder().decode(await inflate(rows)));
     this.columns = columns;
     this.cases = Array.from(root.querySelectorAll("script.case"), (source, index) => new Case(source, classes[index]));
     this.tables = linkedTables(tables, this.cases);
+    this.list.mixesUnits = new Set(this.cases.map(({ unit }) => unit)).size > 1;
     const names = [...new Set(classes.flat().map(({ name }) => name))].sort(naturally);
     controls.class.append(...names.map((name) => new Option(name, name)));
     controls.class.parentElement.hidden = names.length < 2;
@@ -209,6 +205,7 @@ class Explorer {
       ...figures.map(([term, value, remark]) => element("div", {}, element("dt", {}, term), element("dd", {}, value, element("small", {}, remark)))),
     );
     this.root.classList.toggle("flat", scene.flat);
+    part(".along").classList.toggle("without-scan", !strip);
     part(".note").textContent = scene.layer ? scene.note : "This case is drawn from its centrelines.";
     part(".along").hidden = !vessel;
     part(".along strong").textContent = `Along ${name}`;

@@ -1,6 +1,7 @@
 // What is drawn over the labels, in CSS pixels: the skeleton, the findings, the scale and the axes.
 
 const INK = "#1c2530";
+const LABEL_FONT = "12px system-ui, sans-serif";
 /** The width that every mark's shape leaves free in its middle. */
 const MARK_OPENING = 4;
 
@@ -12,7 +13,7 @@ function outlined(context, path, width, colour = INK) {
 }
 
 function write(context, text, x, y) {
-  Object.assign(context, { font: "12px system-ui, sans-serif", textAlign: "center", textBaseline: "middle" });
+  Object.assign(context, { font: LABEL_FONT, textAlign: "center", textBaseline: "middle" });
   Object.assign(context, { fillStyle: INK, strokeStyle: "#fff", lineWidth: 3 });
   context.strokeText(text, x, y);
   context.fillText(text, x, y);

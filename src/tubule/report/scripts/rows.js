@@ -5,6 +5,8 @@ const ROWS_AT_ONCE = 100;
 class RowList {
   /** All rows that pass the filters, in their order. */
   rows = [];
+  /** Whether some cases are in mm and others in pixels. Each length then names its unit, and sorts within it. */
+  mixesUnits = false;
   #sorting = new Map();
 
   constructor(root, choose) {
@@ -48,6 +50,7 @@ class RowList {
   #show() {
     const { column, sign } = this.#sorting.get(this.columns) ?? {};
     this.rows = column ? sorted(this.unsorted, FORMS[column.form].order ?? ((row) => row[column.key]), sign) : this.unsorted;
+    if (column && this.#needsUnit(column)) this.rows = sorted(this.rows, (row) => row.case.unit, 1);
     const direction = sign > 0 ? "ascending" : "descending";
     this.columns.forEach((one, index) => (this.head.cells[index].ariaSort = one === column ? direction : null));
     this.body.replaceChildren();
@@ -55,10 +58,15 @@ class RowList {
     this.root.scrollTop = 0;
   }
 
+  #needsUnit({ form }) {
+    return this.mixesUnits && FORMS[form].hasUnit;
+  }
+
   #extend(count) {
     for (const row of this.rows.slice(this.body.rows.length, count)) {
       const cells = this.columns.map(({ key, form }, index) => {
         const { cell, isNumber } = FORMS[form], content = cell(row, key);
+        if (this.#needsUnit({ form })) content.push(element("small", {}, row.case.unit));
         // A button makes the row a stop for the keyboard.
         return element("td", { className: isNumber ? "number" : "" }, ...(index ? content : [element("button", {}, ...content)]));
       });

@@ -34,7 +34,7 @@ function contour(values, width, firstRow, rowCount) {
 class Strip {
   static async of(packed) {
     const strip = Object.assign(new Strip(), packed, { picture: new Image() });
-    [strip.lumen] = await Promise.all([inflatedBytes(packed.lumen), Object.assign(strip.picture, { src: packed.scan }).decode()]);
+    [strip.lumen] = await Promise.all([inflate(packed.lumen), Object.assign(strip.picture, { src: packed.scan }).decode()]);
     strip.width = strip.picture.width;
     strip.outline = contour(strip.lumen, strip.width, 0, strip.steps);
     return strip;
@@ -48,13 +48,18 @@ class Strip {
     const context = sharpContext(canvas, full, height), x = (distance) => MARGINS.left + scale * (distance - from);
     const step = (this.to - this.from) / (this.steps - 1), across = (2 * this.reach * scale) / this.width;
     const placing = new DOMMatrix([0, across, step * scale, 0, x(this.from - step / 2), height / 2 - this.reach * scale]);
-    clipTo(context, MARGINS.left, width);
+    clipTo(context, MARGINS.left, 0, width, height);
     this.#paint(context, placing, 0, this.steps);
     if (!colour) return;
     strokePlaced(context, this.outline, placing, colour, 1);
     for (const one of vessel.lesions) {
       context.save();
-      clipTo(context, x(one.start), x(one.stop) - x(one.start));
+      const half = scale * Math.max(one.diameter, one.reference_diameter), left = x(one.start), length = x(one.stop) - left;
+      if (one === lesion) {
+        context.fillStyle = LESION_ON_SCAN;
+        for (const top of [0, height - 3]) context.fillRect(left, top, Math.max(length, 3), 3);
+      }
+      clipTo(context, left, height / 2 - half, length, 2 * half);
       strokePlaced(context, this.outline, placing, LESION_ON_SCAN, one === lesion ? 2.2 : 1.2);
       if (one === lesion && one.reference_diameter) {
         const walls = [-0.5, 0.5].map((side) => `M0 ${height / 2 + side * scale * one.reference_diameter}h${full}`);
@@ -91,8 +96,8 @@ class Strip {
   }
 }
 
-function clipTo(context, left, width) {
-  context.clip(new Path2D(`M${left} 0h${width}v${context.canvas.height}h${-width}Z`));
+function clipTo(context, left, top, width, height) {
+  context.clip(new Path2D(`M${left} ${top}h${width}v${height}h${-width}Z`));
 }
 
 function strokePlaced(context, path, placing, strokeStyle, lineWidth) {

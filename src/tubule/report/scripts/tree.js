@@ -2,10 +2,14 @@
 
 /** The side of the small whole tree that shows where a close view is, in pixels. */
 const LOCATOR = 96;
+/** A view counts as close if it shows less than this share of the tree. */
+const CLOSE = 0.7;
 const RING = new Path2D("M-6 0A6 6 0 0 0 6 0A6 6 0 0 0-6 0Z");
 /** A close view is this many of the lesion's diameters wide, which shows the forks beside it. */
 const DIAMETERS_IN_SIGHT = 14;
-/** So many lesions in sight get a ring, the worst first. More would hide the vessels. */
+/** A vessel's view is this many times as wide as the vessel, and shows at least so many voxels. */
+const AROUND_VESSEL = { times: 2.5, voxels: 80 };
+/** So many lesions in sight get a ring, the worst first. One with a caveat gets it only on the chosen vessel. */
 const RINGS = 30;
 
 class Tree extends View {
@@ -38,15 +42,24 @@ class Tree extends View {
   show(scene, chosen, { stay }) {
     const { camera } = this, { vessel, lesion, branch } = chosen;
     Object.assign(this, { scene, chosen, points: scene.curves.get(vessel?.vessel) ?? [], cursor: null });
-    if (scene.layer) this.#select(lesion ?? branch);
+    if (scene.layer) this.#select();
     if (!stay) this.showWhole();
     if (lesion) {
       camera.centre = placeOf(lesion);
       const width = Math.max(lesion.diameter, lesion.reference_diameter, 4 * scene.voxel);
       camera.span = Math.min(Math.max(DIAMETERS_IN_SIGHT * width, 2.5 * lesion.length), this.wholeSpan);
       if (!scene.flat) camera.findClearView(this.#around(camera.centre, camera.span));
-    }
+    } else if (vessel && !stay) this.#approach(branch);
     this.redraw();
+  }
+
+  /** Go near a vessel, or a branch of it, that is small beside the tree. */
+  #approach(branch) {
+    const { camera, points, scene } = this, own = branch ? pointsWithin(points, branch) : [];
+    const places = (own.length ? own : points).map(({ place }) => place);
+    const [low, high] = [Math.min, Math.max].map((pick) => places.reduce((a, b) => a.map((value, axis) => pick(value, b[axis]))));
+    const span = Math.max(AROUND_VESSEL.times * Math.hypot(...mix(high, 1, low, -1)), AROUND_VESSEL.voxels * scene.voxel);
+    if (span < CLOSE * this.wholeSpan) Object.assign(camera, { span, centre: mix(low, 0.5, high, 0.5) });
   }
 
   #around(centre, reach) {
@@ -56,21 +69,23 @@ class Tree extends View {
     return offsets.filter((offset) => Math.hypot(...offset) < reach / 2);
   }
 
-  /** Select the voxels of the vessel's class that lie along its line, and give those of a `stretch` their own colour. */
-  #select(stretch) {
-    const { scene: { runs, matrix, classes, voxel, layer }, chosen: { vessel, lesion }, points } = this;
+  /** Select the voxels of the chosen vessel or branch, and give those of a lesion their own colour. */
+  #select() {
+    const { scene: { runs, matrix, classes, voxel, layer }, chosen: { vessel, lesion, branch }, points } = this;
     const label = classes.findIndex(({ key }) => key === vessel?.class) + 1;
-    const ball = ({ place, greatest, inscribed }) => ({ place, radius: 0.6 * Math.max(greatest, inscribed) + voxel });
-    const within = stretch ? points.filter(({ distance }) => distance >= stretch.start && distance <= stretch.stop) : [];
-    const isAlone = vessel?.case.vesselCounts.get(vessel.class) === 1;
-    const sac = lesion?.sac_diameter ? [{ place: placeOf(lesion), radius: 0.6 * lesion.sac_diameter + voxel }] : [];
-    const balls = lesion || !stretch ? points.map(ball) : within.map(ball);
-    const whole = isAlone && (lesion || !stretch) ? [{ place: [0, 0, 0], radius: 1e9 }] : [...balls, ...sac];
-    const selected = voxelsInBalls(runs, matrix, label, whole), labels = new Int32Array(selected.length);
-    for (let at = 0, first = 0; at < runs.length; at += RUN) labels.fill(runs[at + 4], first, (first += runs[at + 3] - runs[at + 2]));
+    // A ball is a little wider than its section, so that a row of them has no waists.
+    const ball = (place, width) => ({ place, radius: 0.6 * width + voxel });
+    const along = (some) => some.map((one) => ball(one.place, Math.max(one.greatest, one.inscribed)));
+    const sac = lesion?.sac_diameter ? [ball(placeOf(lesion), lesion.sac_diameter)] : [];
+    let balls = [...along(branch ? pointsWithin(points, branch) : points), ...sac];
+    if (!branch && vessel?.case.vesselCounts.get(vessel.class) === 1) balls = [ball([0, 0, 0], Infinity)];
+    const selected = voxelsInBalls(runs, matrix, label, balls), labels = new Int32Array(selected.length);
+    for (let at = 0, first = 0; at < runs.length; at += RUN) {
+      labels.fill(runs[at + 4], first, (first += runs[at + 3] - runs[at + 2]));
+    }
     if (lesion) {
-      const inLesion = voxelsInBalls(runs, matrix, label, sac.length ? sac : within.map(ball));
-      inLesion.forEach((isIn, index) => isIn && (labels[index] = classes.length + 1));
+      const isIn = voxelsInBalls(runs, matrix, label, sac.length ? sac : along(pointsWithin(points, lesion)));
+      for (let at = 0; at < labels.length; at++) if (isIn[at]) labels[at] = classes.length + 1;
     }
     layer.relabel(labels, vessel ? selected : null);
   }
@@ -90,7 +105,7 @@ class Tree extends View {
     this.#drawRings(width, height);
     if (chosen.vessel && !chosen.lesion) this.#drawExtremes(width);
     if (this.cursor) drawMark(context, RING, ...project(rows, this.cursor.place).slice(0, 2), false);
-    if (camera.span < 0.7 * this.wholeSpan) this.#drawLocator(width);
+    if (camera.span < CLOSE * this.wholeSpan) this.#drawLocator(width);
     drawScale(context, camera, width, height, scene.unit);
     drawAxes(context, camera, height, scene.axes);
   }
@@ -108,6 +123,7 @@ class Tree extends View {
   #drawRings(width, height) {
     const { context, rows, chosen, camera } = this;
     this.#rings = chosen.case.lesions
+      .filter(({ caveat, vessel }) => !caveat || vessel === chosen.vessel?.vessel)
       .map((lesion) => ({ lesion, place: project(rows, placeOf(lesion)) }))
       .filter(({ place: [x, y] }) => x > 0 && x < width && y > 0 && y < height)
       .filter(({ lesion }, rank) => rank < RINGS || lesion === chosen.lesion);
@@ -127,7 +143,8 @@ class Tree extends View {
     });
     // The upper one's words go above it and the lower one's below, so that they never meet.
     marks.sort((a, b) => a.at[1] - b.at[1]).forEach(({ words, at: [x, y] }, index) => {
-      const side = index ? 1 : -1, half = (LETTER * words.length) / 2;
+      context.font = LABEL_FONT;
+      const side = index ? 1 : -1, half = context.measureText(words).width / 2 + 2;
       outlined(context, new Path2D(`M${x} ${y}v${16 * side}`), 1.2);
       outlined(context, new Path2D(`M${x} ${y}h0.1`), 5);
       write(context, words, Math.min(Math.max(x, half), width - half), y + 25 * side);
@@ -142,7 +159,7 @@ class Tree extends View {
     context.save();
     context.translate(width - LOCATOR - 6, 6);
     Object.assign(context, { fillStyle: "#ffffffe6" }).fillRect(0, 0, LOCATOR, LOCATOR);
-    clipTo(context, 0, LOCATOR);
+    clipTo(context, 0, 0, LOCATOR, LOCATOR);
     context.drawImage((scene.locator ??= locatorOf(rows, scene)), 0, 0, LOCATOR, LOCATOR);
     ring.arc(...project(rows, camera.centre).slice(0, 2), 6, 0, 2 * Math.PI);
     outlined(context, ring, 1.5, LESION);
@@ -166,6 +183,7 @@ class Tree extends View {
   }
 }
 
+const pointsWithin = (points, { start, stop }) => points.filter(({ distance }) => distance >= start && distance <= stop);
 const placeOf = ({ x, y, z }) => [x, y, z];
 
 /** Flag each voxel of a label that lies in any of some balls. */
