@@ -131,6 +131,27 @@ def test_methods_are_ranked_and_an_interval_around_zero_says_so(open_report, tmp
     ]
 
 
+def test_the_plan_explains_its_terms_and_calls_no_axis_the_densest_on_a_tie(open_report, tmp_path):
+    labels = np.zeros((320, 320, 200), np.uint8)
+    labels[4:300, 4:7, 4:7] = labels[4:7, 4:299, 4:7] = 1
+    tubule(
+        "plan",
+        save(tmp_path / "a" / "a.nii.gz", labels, np.eye(4)).parent,
+        "--rule",
+        "paper",
+        "-o",
+        tmp_path / "plan",
+    )
+    dimensions = json.loads((tmp_path / "plan" / "plan.json").read_text())["fractal_dimension"]
+    assert 0 < abs(dimensions[0] - dimensions[1]) < 0.005
+    reason, *rest = open_report(tmp_path / "plan" / "report.html").texts("section > p")
+    assert (
+        "most densely along the left-right and front-back axes and most thinly along the head-foot axis"
+        in reason
+    )
+    assert all(words in " ".join(rest) for words in ("FDPS, the fractal", "A rod is", "called the parent"))
+
+
 def test_the_plan_draws_its_patch_to_scale(open_report, tmp_path):
     write_cases(tmp_path, {"a": 0})
     tubule("plan", tmp_path / "truth", "-o", tmp_path / "plan")

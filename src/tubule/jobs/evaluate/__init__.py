@@ -126,6 +126,7 @@ def evaluate_files(
         [*outputs, report] if report else outputs,
         job=f"evaluate {hashlib.sha256(ascii(choices).encode()).hexdigest()[:16]}",
         inputs=[*sources, reading.names_file],
+        cohort=cases,
         overwrite=overwrite,
     ) as claim:
         evaluation = score_methods(cases, settings, Workers(threads, scheduler, memory, progress))

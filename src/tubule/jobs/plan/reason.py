@@ -5,7 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from tubule.planning import PatchPlan, fdps
-from tubule.wording import sides
+from tubule.planning.rules import TIE
+from tubule.wording import all_of, sides
+
+_ALIKE = 0.02
+"""Context lengths that differ by less than this share of the longest are told as equal."""
 
 
 def why(
@@ -16,10 +20,6 @@ def why(
     before, after = (np.take(layout.patch, order) for layout in (patch.before, patch.after))
     named = np.take(names, sorted(axes))
 
-    def most_and_least(values: np.ndarray, most: str, least: str) -> str:
-        high, low = (named[pick(values[order])] for pick in (np.nanargmax, np.nanargmin))
-        return f"{most} along the {high} axis and {least} along the {low} axis"
-
     size = f"{sides(after)} {'voxels' if len(after) == 3 else 'pixels'} ({' x '.join(named)})"
     if (before == after).all():
         return f"The patch that the network sees stays {size}, because {_why_not(patch, dimensions)}."
@@ -28,9 +28,11 @@ def why(
     elif patch.rule in ("fdps", "paper") and fdps(patch.before.patch, dimensions) == patch.before.patch:
         cause = "The planned patch does not fit the images or the network"
     elif patch.rule in ("fdps", "paper"):
-        cause = f"The vessels lie {most_and_least(dimensions, 'most densely', 'most thinly')}"
+        density = _most_and_least(dimensions[order], named, ("most densely", "most thinly"), TIE)
+        cause = f"The vessels lie {density}"
     else:
-        cause = f"The vessels and their classes reach {most_and_least(context, 'furthest', 'least far')}"
+        reach = _most_and_least(context[order], named, ("furthest", "least far"), _ALIKE * np.nanmax(context))
+        cause = f"The vessels and their classes reach {reach}"
     changes = ", and ".join(
         f"{word} along {' and '.join(named[chosen])}"
         for word, chosen in (("shorter", after < before), ("longer", after > before))
@@ -38,6 +40,23 @@ def why(
     )
     return (
         f"{cause}, so the patch that the network sees becomes {changes}: {size} instead of {sides(before)}."
+    )
+
+
+def _most_and_least(values: np.ndarray, names: np.ndarray, words: tuple[str, str], tie: float) -> str:
+    """Name the axes with the highest and the lowest value, each with those that are within `tie` of it.
+
+    >>> _most_and_least(np.array([0.223, 0.222, 0.1]), np.array(["x", "y", "z"]), ("most", "least"), 0.005)
+    'most along the x and y axes and least along the z axis'
+    """
+    below_highest, above_lowest = np.nanmax(values) - values, values - np.nanmin(values)
+    if np.nanmax(below_highest) < tie:
+        return "about equally along all axes"
+    is_highest = (below_highest < tie) & (below_highest <= above_lowest)
+    is_lowest = (above_lowest < tie) & ~is_highest
+    return " and ".join(
+        f"{word} along the {all_of(names[chosen].tolist())} {'axis' if chosen.sum() == 1 else 'axes'}"
+        for word, chosen in zip(words, (is_highest, is_lowest), strict=True)
     )
 
 

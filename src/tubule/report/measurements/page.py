@@ -139,7 +139,7 @@ def _dissections(cases: Mapping[str, PackedCase]) -> Iterator[Text]:
     }
     if widths:
         yield Text(
-            "A true and a false lumen lie side by side. Together, their greatest width is "
+            "Two lumens lie side by side, as in a dissection. Together, their greatest width is "
             f"{some_of(sorted(widths))}."
         )
 

@@ -1,6 +1,8 @@
 // The diameter along one vessel. It is drawn at the size that it has, so its words stay legible in any window.
 
 const MARGINS = { left: 38, right: 10, top: 22, bottom: 38 };
+/** The least pixels from one distance on the axis to the next. */
+const TICK_ROOM = 60;
 
 function shape(tag, attributes, text = "") {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -55,7 +57,8 @@ class Chart {
     this.measured = shown.filter((one) => one.diameter);
 
     root.replaceChildren();
-    this.#axes(ticks(Math.max(from, 0), Math.min(to, vessel.length), (x(vessel.length) - x(0)) / 60 + 1), ticks(0, top, 5), right);
+    const [first, last] = [Math.max(from, points[0].distance), Math.min(to, points.at(-1).distance)];
+    this.#axes(last > first ? ticks(first, last, (x(last) - x(first)) / TICK_ROOM + 1) : [], ticks(0, top, 5), right);
     if (branch && branch.start !== null) this.#span(branch, "stretch");
     for (const lesion of lesions) {
       const span = this.#span(lesion, `lesion ${doubtOf(lesion)} ${lesion === chosen.lesion ? "chosen" : ""}`);
@@ -134,7 +137,8 @@ class Chart {
     this.cursor?.replaceChildren();
     if (!point) return;
     const x = this.x(point.distance), isLeft = x > this.width / 2;
-    const words = `${sized(point.diameter)} ${this.unit} at ${sized(point.distance, 1)}`;
+    const range = point.least < point.greatest ? ` (${sized(point.least, 1)} to ${sized(point.greatest, 1)})` : "";
+    const words = `${sized(point.diameter)} ${this.unit}${range}`;
     const style = `text-anchor: ${isLeft ? "end" : "start"}`;
     this.cursor.append(
       shape("line", { class: "cursor", x1: x, x2: x, y1: MARGINS.top, y2: this.bottom }),

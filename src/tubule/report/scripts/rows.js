@@ -70,6 +70,10 @@ class RowList {
         // A button makes the row a stop for the keyboard.
         return element("td", { className: isNumber ? "number" : "" }, ...(index ? content : [element("button", {}, ...content)]));
       });
+      // A narrow window has room for the first cell alone, which then also says where the row belongs.
+      const where = this.columns.slice(1).filter(({ form }) => form === "vessel" || form === "case");
+      const doubt = row.caveat && !row.kind ? ["caveat"] : [];
+      cells[0].dataset.where = [...where.map(({ form }) => FORMS[form].order(row)), ...doubt].join(" · ");
       this.body.append(element("tr", row === this.chosen ? { ariaCurrent: "true" } : {}, ...cells));
     }
   }
