@@ -18,6 +18,7 @@ _COMMANDS = {
     "train": "Train a model with Shape-aware Sampling.",
     "predict": "Segment images with a trained model.",
     "atlas": "Learn an atlas of an anatomy from label maps.",
+    "refine": "Name and clean predictions or bare masks.",
     "measure": "Measure whole vessels, and find their lesions.",
     "review": "Check and correct label maps in the browser.",
     "skeleton": "Skeletonise a label map or a folder of them.",

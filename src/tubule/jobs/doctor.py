@@ -15,7 +15,7 @@ from packaging.requirements import Requirement
 
 from tubule.execution.threads import thread_count
 
-_EXTRAS = ("train", "monai", "torchio", "dask")
+_EXTRAS = ("train", "monai", "torchio", "dicom", "vtk", "dask")
 _DEVICE_PROBE = """
 import torch
 names = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
