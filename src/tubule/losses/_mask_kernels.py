@@ -6,6 +6,8 @@ from tubule._kernels.jit import helper, kernel
 from tubule.losses._sums_kernel import logarithm_of, vectorised
 
 _ZERO, _ONE = np.array([0, 1], np.float32)
+_LONGEST_SUM = 4096
+"""Longer sums in float32 would lose digits."""
 
 
 @kernel
@@ -127,15 +129,17 @@ def add_cbdice(
 
     The pairs hold a skeleton and the distances to the background.
     """
-    bounded = np.float32(predicted[1][0] < np.inf), np.float32(true[1][0] < np.inf)
+    (on_predicted, depths), (on_true, true_depths) = predicted, true
+    has_wall, true_has_wall = depths[0] < np.inf, true_depths[0] < np.inf
+    bounded = np.float32(has_wall), np.float32(true_has_wall)
     scales = (
-        _ONE / _largest(*predicted) if bounded[0] else _ONE,
-        _ONE / _largest(*true) if bounded[1] else _ONE,
+        _ONE / _largest(on_predicted, depths) if has_wall else _ONE,
+        _ONE / _largest(on_true, true_depths) if true_has_wall else _ONE,
     )
     sums = np.zeros(4)
-    for start in range(0, len(probabilities), 4096):  # Longer sums would lose digits.
-        part = slice(start, start + 4096)
-        maps = probabilities[part], predicted[0][part], predicted[1][part], true[0][part], true[1][part]
+    for start in range(0, len(probabilities), _LONGEST_SUM):
+        part = slice(start, start + _LONGEST_SUM)
+        maps = probabilities[part], on_predicted[part], depths[part], on_true[part], true_depths[part]
         if len(gradient):
             _cbdice_gradient(maps, scales, bounded, squared, by_sums, gradient[part])
         else:
@@ -148,21 +152,23 @@ def _largest(where: np.ndarray, distances: np.ndarray) -> np.float32:
     """Return the largest distance there, at least 1. Positive floats compare as their bits do, which vectorises."""
     bits, largest = distances.view(np.int32), np.float32(1).view(np.int32)
     for at in range(len(bits)):
-        largest = max(largest, np.int32(bits[at] * (where[at] != 0)))
+        value = bits[at]
+        largest = max(largest, value if where[at] != 0 else np.int32(0))
     return np.int32(largest).view(np.float32)
 
 
 @vectorised
 def _coefficients(maps: tuple, at: int, scales: tuple, bounded: tuple, squared: bool) -> tuple:
-    """Return what multiplies q in each of the four sums, then q² in the second and 1 in the fourth."""
-    on_predicted, on_true = np.float32(maps[1][at]), np.float32(maps[3][at])
-    depth, radius, inverse = _measure(on_predicted * bounded[0], maps[2][at], scales[0], squared)
-    true_depth, true_radius, true_inverse = _measure(on_true * bounded[1], maps[4][at], scales[1], squared)
+    """Return the factors of the probability q in the four sums, of q² in the second and of 1 in the fourth."""
+    _, skeleton, distances, true_skeleton, true_distances = maps
+    (scale, true_scale), (has_wall, true_has_wall) = scales, bounded
+    on_predicted, on_true = np.float32(skeleton[at]), np.float32(true_skeleton[at])
+    depth, radius, inverse = _measure(on_predicted * has_wall, distances[at], scale, squared)
+    true_depth, true_radius, true_inverse = _measure(
+        on_true * true_has_wall, true_distances[at], true_scale, squared
+    )
     return (
-        inverse * true_depth,
-        inverse * true_radius,
-        true_inverse * depth,
-        true_inverse * radius,
+        (inverse * true_depth, inverse * true_radius, true_inverse * depth, true_inverse * radius),
         inverse * radius * (_ONE - on_true),
         true_inverse * true_radius * (_ONE - on_predicted),
     )
@@ -179,11 +185,13 @@ def _measure(on_skeleton: np.float32, distance: np.float32, scale: np.float32, s
 def _cbdice_sums(maps: tuple, scales: tuple, bounded: tuple, squared: bool, sums: np.ndarray) -> None:
     first = second = third = fourth = _ZERO
     for at in range(len(maps[0])):
-        q, by = maps[0][at], _coefficients(maps, at, scales, bounded, squared)
-        first += by[0] * q
-        second += (by[1] + by[4] * q) * q
-        third += by[2] * q
-        fourth += by[3] * q + by[5]
+        q = maps[0][at]
+        linear, second_square, fourth_constant = _coefficients(maps, at, scales, bounded, squared)
+        in_first, in_second, in_third, in_fourth = linear
+        first += in_first * q
+        second += (in_second + second_square * q) * q
+        third += in_third * q
+        fourth += in_fourth * q + fourth_constant
     for index, value in enumerate((first, second, third, fourth)):
         sums[index] += value
 
@@ -194,5 +202,12 @@ def _cbdice_gradient(
 ) -> None:
     first, second, third, fourth = by_sums
     for at in range(len(gradient)):
-        q, by = maps[0][at], _coefficients(maps, at, scales, bounded, squared)
-        gradient[at] = first * by[0] + second * (by[1] + (q + q) * by[4]) + third * by[2] + fourth * by[3]
+        q = maps[0][at]
+        linear, second_square, _ = _coefficients(maps, at, scales, bounded, squared)
+        in_first, in_second, in_third, in_fourth = linear
+        gradient[at] = (
+            first * in_first
+            + second * (in_second + (q + q) * second_square)
+            + third * in_third
+            + fourth * in_fourth
+        )

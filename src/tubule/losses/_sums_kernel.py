@@ -8,7 +8,16 @@ import numpy as np
 
 from tubule._kernels.jit import kernel, vectorised
 
+ROWS = 9
+MASS, HITS, MARKED_HITS, SIZE, MARKED_SIZE, THIN_HITS, THIN_SIZE, LOGARITHM, WEIGHTED_LOGARITHM = range(ROWS)
+"""The rows of the table of sums, which has a column for each class.
+
+Mass is a class's probability everywhere. Hits are that probability on its own voxels, and size is their number:
+on those of weight 0, on the marked ones of another weight, and on the thin skeleton. The true class's
+logarithm is summed over all voxels, in column 0.
+"""
 _BLOCK = 1024
+"""The voxels whose values for all classes stay in a core's cache."""
 _ZERO, _HALF, _ONE = np.array([0, 0.5, 1], np.float32)
 _LN_2, _LOG2_E = np.array([np.log(2), 1 / np.log(2)], np.float32)
 _NEGLIGIBLE = np.float32(-60)
@@ -32,12 +41,8 @@ def add_sums(
     first: int,
     last: int,
 ) -> np.ndarray:
-    """Return (9, C) sums over the voxels from `first` to `last`, and fill in the merged `foreground`.
-
-    The rows are each class's probability everywhere; that probability, and 1, on its own voxels of weight
-    0, of another weight and on the skeleton; and, in column 0, the true class's logarithm, plain and weighted.
-    """
-    sums = np.zeros((9, len(logits)))
+    """Return the table of sums over the voxels from `first` to `last`, and fill in the merged `foreground`."""
+    sums = np.zeros((ROWS, len(logits)))
     powers, classes = np.empty((len(logits), _BLOCK), np.float32), np.empty(_BLOCK, np.int32)
     weight, thin, log_true, total, scale, best = [np.zeros(_BLOCK, np.float32) for _ in range(6)]
     for start in range(first, last, _BLOCK):
@@ -79,7 +84,7 @@ def write_gradient(
         _read_labels(labels[start:stop], ignored[start:stop], here)
         _copy(weights[start:stop], weight)
         _softmax(logits, start, here, powers, part, expected, scale)
-        _by_logarithm(here, weight, by_sums[7, 0], by_sums[8, 0], by_log)
+        _by_logarithm(here, weight, by_sums[LOGARITHM, 0], by_sums[WEIGHTED_LOGARITHM, 0], by_log)
         _copy(by_log, expected)
         for channel in range(len(logits)):
             _add_expected(channel, here, powers[channel], scale, weight, by_sums, expected)
@@ -154,8 +159,8 @@ def _add_logarithms(
         product = logarithm * weight[at]
         plain += logarithm if classes[at] >= 0 else _ZERO
         weighted += product if classes[at] >= 0 else _ZERO
-    sums[7, 0] += plain
-    sums[8, 0] += weighted
+    sums[LOGARITHM, 0] += plain
+    sums[WEIGHTED_LOGARITHM, 0] += weighted
 
 
 @vectorised
@@ -180,8 +185,13 @@ def _add_class(
         marked_size += marked
         thin_hits += probability * on_skeleton
         thin_size += on_skeleton
-    for row, value in enumerate((mass, hits, marked_hits, size, marked_size, thin_hits, thin_size)):
-        sums[row, channel] += value
+    sums[MASS, channel] += mass
+    sums[HITS, channel] += hits
+    sums[MARKED_HITS, channel] += marked_hits
+    sums[SIZE, channel] += size
+    sums[MARKED_SIZE, channel] += marked_size
+    sums[THIN_HITS, channel] += thin_hits
+    sums[THIN_SIZE, channel] += thin_size
 
 
 @vectorised
@@ -220,7 +230,11 @@ def _add_expected(
     by_sums: np.ndarray,
     expected: np.ndarray,
 ) -> None:
-    by_mass, by_hits, by_marked = by_sums[0, channel], by_sums[1, channel], by_sums[2, channel]
+    by_mass, by_hits, by_marked = (
+        by_sums[MASS, channel],
+        by_sums[HITS, channel],
+        by_sums[MARKED_HITS, channel],
+    )
     for at in range(len(classes)):
         by_own = by_marked if weight[at] != 0 else by_hits
         by_probability = by_mass + (by_own if classes[at] == np.int32(channel) else _ZERO)
@@ -239,7 +253,11 @@ def _by_logit(
     by_log: np.ndarray,
     part: np.ndarray,
 ) -> None:
-    by_mass, by_hits, by_marked = by_sums[0, channel], by_sums[1, channel], by_sums[2, channel]
+    by_mass, by_hits, by_marked = (
+        by_sums[MASS, channel],
+        by_sums[HITS, channel],
+        by_sums[MARKED_HITS, channel],
+    )
     for at in range(len(classes)):
         probability = powers[at] * scale[at]
         own = probability * (by_marked if weight[at] != 0 else by_hits) + by_log[at]

@@ -20,13 +20,14 @@ def cbdice_sums(
     if suits_kernels(probabilities):
         return _WeightsByKernel.apply(probabilities, *predicted, *true)
     ours, theirs = (_Geometry.measure(*pair, probabilities.dtype) for pair in (predicted, true))
+    (our_skeleton, _), (their_skeleton, _) = predicted, true
 
     def weighted(constants: Tensor, weights: Tensor = probabilities) -> Tensor:
         return constants.ravel().dot(weights.ravel())
 
     # A radius is 0 off its own skeleton, so adding the other one there chooses between the two.
-    only_ours = (ours.radius * ours.inverse_radius).masked_fill_(true[0].bool(), 0)
-    only_theirs = theirs.radius.masked_fill(predicted[0].bool(), 0)
+    only_ours = (ours.radius * ours.inverse_radius).masked_fill_(their_skeleton.bool(), 0)
+    only_theirs = theirs.radius.masked_fill(our_skeleton.bool(), 0)
     sums = (
         weighted(theirs.depth.mul_(ours.inverse_radius)),
         weighted(theirs.radius.mul_(ours.inverse_radius).addcmul(only_ours, probabilities)),
@@ -46,7 +47,8 @@ class _Geometry(NamedTuple):
     @classmethod
     def measure(cls, skeleton: Tensor, distances: Tensor, dtype: torch.dtype) -> "_Geometry":
         axes, distances = tuple(range(2, skeleton.ndim)), distances.to(dtype)
-        measured = skeleton.bool() & (distances[(slice(None),) * 2 + (slice(1),) * len(axes)] < torch.inf)
+        corner = distances[(..., *[slice(1)] * len(axes))]  # Infinite only if all are.
+        measured = skeleton.bool() & (corner < torch.inf)
         scale = distances.where(measured, 1).amax(axes, keepdim=True).reciprocal_()
         depth = (distances * scale).clamp_max_(1)
         return cls(depth, depth * measured, (scale + 1 - depth).mul_(measured).pow_(len(axes) - 1))

@@ -33,7 +33,9 @@ def halving_weights(count: int) -> list[float]:
     >>> [round(7 * weight) for weight in halving_weights(4)], halving_weights(1)
     ([4, 2, 1, 0], [1.0])
     """
-    weights = [2.0**-level for level in range(count - 1)] + [0.0 if count > 1 else 1.0]
+    if count == 1:
+        return [1.0]
+    weights = [2.0**-level for level in range(count - 1)] + [0.0]
     return [weight / sum(weights) for weight in weights]
 
 

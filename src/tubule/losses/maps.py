@@ -6,7 +6,7 @@ from torch import Tensor
 from tubule.losses import operators
 from tubule.losses._mask_kernels import weigh_centreline
 from tubule.losses.sums import suits_kernels
-from tubule.losses.target import Target, as_numbers
+from tubule.losses.target import Target
 
 _CAL_OFFSET, _CAL_FACTOR = 0.05, -10.0
 """The two constants that CAL's authors have released."""
@@ -35,7 +35,7 @@ def connectivity_weights(target: Target, skeleton: Tensor) -> Tensor:
     # No distance lies between 0 and 1. Without a skeleton they are infinite, and the ratio is NaN.
     farthest = distances.amax(tuple(range(2, distances.ndim)), keepdim=True).clamp_min(1)
     weights = (distances / farthest).nan_to_num_(nan=1).add_(_CAL_OFFSET).log_().mul_(_CAL_FACTOR)
-    return weights.mul_(as_numbers(foreground, weights.dtype)).clamp_min_(1)
+    return weights.clamp_min_(1).where(foreground, 1)
 
 
 def depth(mask: Tensor) -> Tensor:

@@ -39,17 +39,20 @@ class Prediction:
     mass : (L, B, C - 1)
         Each foreground class's probability, summed over the patch.
     overlap : Overlap
-    logarithms : (L, 1) or (L, 2)
-        See `Sums`.
+    logarithms, weighted_logarithms : (L,)
+        The sum of the true class's log-probability. Without weights the two are equal.
     count : (L,)
         The voxels that are not ignored.
     """
 
     def __init__(self, levels: Sequence[Level]) -> None:
         self.levels = levels
-        mass, hits, sizes, self.logarithms = (
-            torch.stack([level.sums[field] for level in levels]) for field in range(4)
-        )
+        sums = [level.sums for level in levels]
+        mass = torch.stack([each.mass for each in sums])
+        hits = torch.stack([each.hits for each in sums])
+        sizes = torch.stack([each.sizes for each in sums])
+        logarithms = torch.stack([each.logarithms for each in sums])
+        self.logarithms, self.weighted_logarithms = logarithms[:, 0], logarithms[:, -1]
         self.mass, self._parts = mass[:, :, 1:], Overlap(hits[:, :, 1:], sizes[:, :, 1:])
         self.overlap = Overlap(self._parts.hits.sum(3), self._parts.sizes.sum(3))
         self.count = sizes.sum((1, 2, 3))

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from tubule.execution.threads import map_threads
-from tubule.losses._sums_kernel import add_sums, write_gradient
+from tubule.losses import _sums_kernel as kernel
 from tubule.losses.target import Target
 
 _TILE = 2**26
@@ -20,6 +20,7 @@ _TILE = 2**26
 _PIECE = 2**18
 """Voxels that a kernel takes at a time. They do not depend on the threads, so neither do the sums."""
 _LOGITS_PER_THREAD = 2**20
+"""Fewer are summed sooner than a thread starts."""
 
 
 class Sums(NamedTuple):
@@ -71,8 +72,10 @@ def take_sums(
     if logits.shape[1] == 1:  # A sigmoid is the softmax beside a logit of 0.
         logits = torch.cat([torch.zeros_like(logits), logits], 1)
     weights = None if weights is None else weights.detach().to(working_type(logits))
-    function, logits = (_SumsByKernel, logits.float()) if suits_kernels(logits) else (_ByTorch, logits)
-    return Sums(*function.apply(logits, merged, target.labels, target.ignored, tube, weights, skeleton))
+    maps = target.labels, target.ignored, tube, weights, skeleton
+    if suits_kernels(logits):
+        return Sums(*_SumsByKernel.apply(logits.float(), merged, *maps))
+    return Sums(*_ByTorch.apply(logits, merged, *maps))
 
 
 class _ByTorch(torch.autograd.Function):
@@ -102,7 +105,9 @@ class _ByTorch(torch.autograd.Function):
         # With a region each class has two bins, outside it and inside.
         bins, sides = (index, 1) if tube is None else (tube.add(index, alpha=2), 2)
         hits, sizes = by_class(bins, sides)
-        on_skeleton = None if skeleton is None else by_class(skeleton.add(index, alpha=2), 2)[..., 1]
+        on_skeleton = None
+        if skeleton is not None:
+            _, on_skeleton = by_class(skeleton.add(index, alpha=2), 2).unbind(3)
         foreground = None
         if merged:
             margin = logits[:, 1:].amax(1, keepdim=True).to(dtype) - logits[:, :1]
@@ -163,26 +168,40 @@ class _SumsByKernel(torch.autograd.Function):
         ctx.save_for_backward(logits, labels, ignored, marks)
         foreground = logits.new_empty(labels.shape) if merged else None
         arrays = _arrays(logits, labels, ignored, marks, skeleton, foreground)
-        pieces = np.array(_in_pieces(add_sums, arrays)).reshape(logits.shape[0], -1, 9, logits.shape[1])
-        table = pieces.sum(1).astype(np.float32).transpose(1, 0, 2)
-        parts = table[1:5].reshape(2, 2, *table.shape[1:]).transpose(0, 2, 3, 1)
-        hits, sizes = map(torch.from_numpy, parts.sum(3, keepdims=True) if tube is None else parts)
-        logarithms = torch.from_numpy(table[7 : 8 if weights is None else 9].sum((1, 2)))
-        on_skeleton = None if skeleton is None else torch.from_numpy(table[5:7])
+        batch, classes = logits.shape[:2]
+        pieces = np.array(_in_pieces(kernel.add_sums, arrays)).reshape(batch, -1, kernel.ROWS, classes)
+        table = pieces.sum(1).astype(np.float32)
+        hits = np.stack([table[:, kernel.HITS], table[:, kernel.MARKED_HITS]], 2)
+        sizes = np.stack([table[:, kernel.SIZE], table[:, kernel.MARKED_SIZE]], 2)
+        if tube is None:
+            hits, sizes = hits.sum(2, keepdims=True), sizes.sum(2, keepdims=True)
+        logarithms = table[:, _logarithm_rows(weighted=weights is not None), 0].sum(0)
+        on_skeleton = None
+        if skeleton is not None:
+            on_skeleton = torch.from_numpy(np.stack([table[:, kernel.THIN_HITS], table[:, kernel.THIN_SIZE]]))
+        mass, hits, sizes, logarithms = map(
+            torch.from_numpy, (table[:, kernel.MASS], hits, sizes, logarithms)
+        )
         ctx.mark_non_differentiable(sizes)
-        return torch.from_numpy(table[0]), hits, sizes, logarithms, foreground, on_skeleton
+        return mass, hits, sizes, logarithms, foreground, on_skeleton
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, *by_sums: Tensor) -> tuple[Tensor | None, ...]:
         by, (logits, *maps) = Sums(*by_sums), ctx.saved_tensors
-        table = np.zeros((logits.shape[0], 9, logits.shape[1]), np.float32)
-        table[:, 0], table[:, 1:3] = by.mass.numpy(), by.hits.numpy().transpose(0, 2, 1)
-        table[:, 7 : 7 + by.logarithms.numel(), 0] = by.logarithms.numpy()
+        table = np.zeros((logits.shape[0], kernel.ROWS, logits.shape[1]), np.float32)
+        table[:, kernel.MASS] = by.mass.numpy()
+        # Without a tube there is one sum of hits, which stands for both rows.
+        table[:, [kernel.HITS, kernel.MARKED_HITS]] = by.hits.numpy().transpose(0, 2, 1)
+        table[:, _logarithm_rows(weighted=len(by.logarithms) == 2), 0] = by.logarithms.numpy()
         *arrays, _, by_foreground = _arrays(logits, *maps, None, by.foreground)
         gradient = np.empty_like(arrays[0])
-        _in_pieces(write_gradient, [*arrays, table, by_foreground, gradient])
+        _in_pieces(kernel.write_gradient, [*arrays, table, by_foreground, gradient])
         return torch.from_numpy(gradient.reshape(logits.shape)), *[None] * 6
+
+
+def _logarithm_rows(*, weighted: bool) -> list[int]:
+    return [kernel.LOGARITHM, kernel.WEIGHTED_LOGARITHM] if weighted else [kernel.LOGARITHM]
 
 
 def _arrays(logits: Tensor, *maps: Tensor | None) -> list[np.ndarray]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -78,7 +77,7 @@ class Target:
             0, self.classes - 1
         )
         check_on_device(
-            _equal(self.labels, labels),
+            (self.labels == labels).all(),
             f"labels must be whole numbers from 0 to {self.classes - 1}, one class for each channel of the "
             f"logits, or the ignore_label ({ignore_label}), but another value occurs. "
             "Map the classes to that range, and resample labels by nearest neighbour.",
@@ -102,17 +101,6 @@ class Target:
     def masked(self, values: Tensor) -> Tensor:
         """Return `values` with 0 at ignored voxels, whatever was there."""
         return values if self.ignored is None else values.masked_fill(self.ignored, 0)
-
-
-def as_numbers(mask: Tensor, dtype: torch.dtype) -> Tensor:
-    """Turn a mask into 0 and 1. On a CPU the way through bytes is several times faster."""
-    return mask.to(torch.uint8).to(dtype)
-
-
-def _equal(first: Tensor, second: Tensor) -> Tensor:
-    if first.device.type == "cpu" and not torch.compiler.is_compiling() and second.dtype != torch.bfloat16:
-        return torch.tensor(np.array_equal(first.numpy(), second.detach().numpy()))  # Several times faster.
-    return (first == second).all()
 
 
 def _can_hold(dtype: torch.dtype, value: int) -> bool:

@@ -9,6 +9,9 @@ from torch import Tensor
 
 from tubule.losses.prediction import Overlap, Prediction
 
+_SMOOTH = 1e-5
+"""nnU-Net's and Skeleton Recall's: an absent class scores 1, not 0 / 0."""
+
 
 class Pooling(NamedTuple):
     """Over which samples and processes sums run before they are divided. Levels stay apart."""
@@ -33,7 +36,7 @@ class Pooling(NamedTuple):
 
 def cross_entropy(prediction: Prediction, pooling: Pooling, *, weighted: bool = False) -> Tensor:
     """Mean over the voxels, with any weights inside the sum only."""
-    total = pooling.joined(prediction.logarithms[:, int(weighted)])
+    total = pooling.joined(prediction.weighted_logarithms if weighted else prediction.logarithms)
     return total / -pooling.joined(prediction.count).clamp_min(1)
 
 
@@ -43,7 +46,7 @@ def tversky(mass: Tensor, overlap: Overlap, pooling: Pooling, *, extra: float, s
     return ((hits + smooth) / ((extra - 1) * sizes - smooth).sub(mass, alpha=extra)).mean((1, 2))
 
 
-def dice(mass: Tensor, overlap: Overlap, pooling: Pooling, *, smooth: float = 1e-5) -> Tensor:
+def dice(mass: Tensor, overlap: Overlap, pooling: Pooling, *, smooth: float = _SMOOTH) -> Tensor:
     """Negated mean Dice, `(2 hits + smooth) / (mass + sizes + smooth)`."""
     return tversky(mass, overlap, pooling, extra=0.5, smooth=smooth / 2)
 
@@ -51,11 +54,11 @@ def dice(mass: Tensor, overlap: Overlap, pooling: Pooling, *, smooth: float = 1e
 def recall(overlap: Overlap, pooling: Pooling, *, skip_absent: bool) -> Tensor:
     """Negated mean recall. A group without voxels scores 1, or is skipped."""
     hits, sizes = pooling.groups(*overlap)
-    negated = (hits + 1e-5) / (-1e-5 - sizes)
+    negated = (hits + _SMOOTH) / (-_SMOOTH - sizes)
     if not skip_absent:
         return negated.mean((1, 2))
     present = sizes > 0
-    return (negated * present).sum((1, 2)) / present.sum((1, 2)).clamp_min(1)
+    return negated.where(present, 0).sum((1, 2)) / present.sum((1, 2)).clamp_min(1)
 
 
 def cldice_sums(

@@ -14,8 +14,13 @@ from tubule.losses.levels import Levels
 from tubule.losses.maps import connectivity_weights, depth, tube
 from tubule.losses.morphology import soft_skeleton
 from tubule.losses.prediction import Prediction
-from tubule.losses.target import Target, as_numbers
+from tubule.losses.target import Target
 from tubule.losses.terms import Pooling
+
+_CAL_FALSE_POSITIVE = 0.2
+"""What CAL's authors charge for an extra voxel. A missed one costs the rest of 1."""
+_CBDICE_SMOOTH = 1e-3
+"""As in the code of cbDice's authors, for both of their centreline terms."""
 
 
 class SkeletonRecallLoss(DiceCELoss):
@@ -102,7 +107,9 @@ class ConnectivityAwareLoss(DiceCELoss):
 
     def _own_terms(self, prediction: Prediction, pooling: Pooling) -> dict[str, Tensor]:
         return {
-            "tversky": terms.tversky(prediction.mass, prediction.overlap, pooling, extra=0.2, smooth=1),
+            "tversky": terms.tversky(
+                prediction.mass, prediction.overlap, pooling, extra=_CAL_FALSE_POSITIVE, smooth=1
+            ),
             "weighted_ce": terms.cross_entropy(prediction, pooling, weighted=True),
         }
 
@@ -125,7 +132,7 @@ class _CentrelineLoss(DiceCELoss):
     def _extra_sums(self, maps: Tensor) -> dict[str, Any]:
         return {"merged": not self.per_class}
 
-    def _score(self, prediction: Prediction, pooling: Pooling, smooth: float = 1e-3) -> Tensor:
+    def _score(self, prediction: Prediction, pooling: Pooling, smooth: float = _CBDICE_SMOOTH) -> Tensor:
         sums = [
             self._sums(
                 level.by_class() if self.per_class else level.sums.foreground, level.target, level.maps
@@ -136,12 +143,12 @@ class _CentrelineLoss(DiceCELoss):
 
     def _sums(self, probabilities: Tensor, target: Target, maps: Any) -> Tensor:
         """Return one level's part of `terms.centreline_score`; here that of clDice."""
-        truth = as_numbers(self._masks(target), probabilities.dtype)
+        truth = self._masks(target).to(probabilities.dtype)
         return terms.cldice_sums(probabilities, self._predicted_skeleton(probabilities), truth, truth * maps)
 
     def _predicted_skeleton(self, probabilities: Tensor) -> Tensor:
         skeleton = operators.ridge(probabilities > 0.5, self.iterations)
-        return as_numbers(skeleton, probabilities.dtype) * probabilities
+        return skeleton.to(probabilities.dtype) * probabilities
 
     def _skeletonize(self, target: Target) -> Tensor:
         if self.skeleton != "reference":

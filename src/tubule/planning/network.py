@@ -14,6 +14,9 @@ from tubule.errors import InputError
 
 _SMALLEST_FEATURE_MAP = 4
 _PER_STAGE = {"n_conv_per_stage": 0, "n_blocks_per_stage": 0, "n_conv_per_stage_decoder": 1}
+"""The lists of depths, and how much shorter than the stages each is."""
+_WIDEST = {2: 512, 3: 320}
+"""The most features that nnU-Net gives a stage."""
 
 
 @dataclass(frozen=True)
@@ -33,10 +36,9 @@ class Network:
     @classmethod
     def plain(cls, ndim: int) -> "Network":
         """Return the widths and depths of nnU-Net's default U-Net, to be given strides by `derived`."""
-        widest = 512 if ndim == 2 else 320
         options = {
             "strides": [[1] * ndim],
-            "features_per_stage": [min(32 * 2**stage, widest) for stage in range(5)],
+            "features_per_stage": [min(32 * 2**stage, _WIDEST[ndim]) for stage in range(5)],
             "n_conv_per_stage": [2],
             "n_conv_per_stage_decoder": [2],
         }
@@ -78,12 +80,12 @@ class Network:
                 break
             wide |= voxel < 2 * voxel.min()  # A kernel spans a thick axis once the voxels are nearly cubes.
             kernels.append(np.where(wide, 3, 1))
-            strides.append(1 + halve)
+            strides.append(np.where(halve, 2, 1))
             sides, voxel = np.ceil(sides / strides[-1]), voxel * strides[-1]
         stages = len(strides)
         features = list(self.options["features_per_stage"])
         while len(features) < stages:
-            features.append(max(features[-1], min(2 * features[-1], 512 if len(sides) == 2 else 320)))
+            features.append(max(features[-1], min(2 * features[-1], _WIDEST[len(sides)])))
         depths = {
             key: (self._per_stage(key) + self._per_stage(key)[-1:] * stages)[: stages - fewer]
             for key, fewer in _PER_STAGE.items()
@@ -103,9 +105,8 @@ class Network:
         voxels = (np.array(patch) // np.cumprod(strides, axis=0)).prod(axis=1)
         if "n_blocks_per_stage" in self.options:
             maps = 2 * np.array(self._per_stage("n_blocks_per_stage"))
-            maps += (np.diff(features, prepend=features[0]) != 0) | (
-                np.max(strides, axis=1) > 1
-            )  # Shortcuts.
+            has_shortcut = (np.diff(features, prepend=features[0]) != 0) | (np.max(strides, axis=1) > 1)
+            maps[has_shortcut] += 1
             maps[0] += 1  # The stem.
         else:
             maps = np.array(self._per_stage("n_conv_per_stage"))

@@ -26,6 +26,11 @@ def fdps(patch_size: ArrayLike, dimensions: ArrayLike) -> tuple[int, ...]:
     dimensions : (ndim,) array_like of float
         In the same axis order. An axis with NaN keeps its side.
 
+    Returns
+    -------
+    tuple of int
+        The new sides, in the same axis order.
+
     Examples
     --------
     >>> fdps((128, 96, 192), (0.44, 0.40, 0.53))
