@@ -53,9 +53,10 @@ def steps(workspace, quick):
     calls = [partial(trainer.train_step, load_batches(trainer)[0]) for trainer in trainers.values()]
     times = seconds_in_turns(calls, 30 if quick else 4)
     patch = sides(project.configuration(name)["patch_size"])
+    size = ", `--quick`" if quick else ""
     for (key, trainer), step in zip(trainers.items(), times, strict=True):
         loading = seconds(partial(load_batches, trainer), repeats=2) / BATCHES
-        print_row(f"{patch}{', `--quick`' * quick}", key, step, f"{times[0] / step:.2f}x", loading)
+        print_row(f"{patch}{size}", key, step, f"{times[0] / step:.2f}x", loading)
 
 
 def main(scratch):
