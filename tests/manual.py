@@ -15,7 +15,7 @@ def blocks(page, *languages):
 
 def run_python(page):
     """Run a page's Python in order, in the current folder, and return the names that it leaves."""
-    names = {}
+    names = {"__name__": "__main__"}
     exec("".join(blocks(page, "python")), names)
     return names
 

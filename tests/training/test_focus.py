@@ -42,17 +42,39 @@ def test_with_room_for_every_voxel_the_focused_loss_is_the_dense_one(kind, monke
     image, labels = torch.randn(2, 1, 16, 16), torch.randint(5, (2, 1, 16, 16), dtype=torch.int16)
     plain, thin = kind(ignore_label=4, batch_dice=True), torch.rand(labels.shape) < 0.1
     levels = [labels, labels[..., ::2, ::2]]
-    prepared, logits = plain.prepare(levels, thin), network(image)[0]
+    prepared, (logits, coarse) = plain.prepare(levels, thin), network(image)
     vessel = 1 - logits.softmax(1)[:, :1]
     merged = torch.cat([1 - vessel, vessel], 1).log(), torch.where(labels == 4, 4, labels > 0)
-    expected = plain(logits, labels, prepared=prepared[:1]) + plain(*merged, prepared=prepared[:1])
+    expected = plain(logits, labels, prepared=prepared[:1]) + plain(*merged, prepared=prepared[:1]) / 4
+    expected += DiceCELoss(ignore_label=4, batch_dice=True)(coarse, levels[1]) / 2
 
-    focused = FocusedLoss(plain)
+    focused = FocusedLoss(plain, merged=0.25, coarse=True)
     focused.watch(network.decoder.seg_layers)
     focused.labels = labels
     assert focused(network(image), [*levels, thin, *prepared]).item() == pytest.approx(
         expected.item(), abs=1e-4
     )
+
+
+def test_no_convolution_gets_a_new_shape_when_the_number_of_hard_voxels_changes():
+    torch.manual_seed(0)
+    network = PlainConvUNet(1, 3, 4, torch.nn.Conv2d, 3, (1, 2, 2), 1, 4, 1, deep_supervision=True)
+    focused, shapes, counts = FocusedLoss(DiceCELoss(), merged=1, coarse=True), [], set()
+    focused.watch(network.decoder.seg_layers)
+
+    class Convolutions(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if function is torch.conv2d:
+                shapes[-1].append(args[0].shape)
+            return function(*args, **kwargs or {})
+
+    for share in (0.1, 0.3):
+        focused.labels = (torch.rand(2, 1, 16, 16) < share).short()
+        shapes.append([])
+        with Convolutions():
+            counts.add(network(torch.randn(2, 1, 16, 16))[0].numel())
+    assert len(counts) == 2
+    assert shapes[0] == shapes[1] != []
 
 
 def test_muon_steps_along_the_nearest_orthogonal_matrix_and_elsewhere_as_adamw():

@@ -38,12 +38,12 @@ from tubule import InputError, fractal_dimension, read_labels
 from tubule.execution.workers import Workers
 from tubule.integrations.nnunet import checkpoints, preparation
 from tubule.integrations.nnunet.project import project_in
-from tubule.integrations.nnunet.settings import QUICK
+from tubule.integrations.nnunet.recipes import QUICK
 from tubule.io import read_image
 from tubule.jobs.plan.request import Request
 from tubule.jobs.predict import case as predicted_case
 from tubule.jobs.run import run
-from tubule.jobs.train import fold_atlas, staging
+from tubule.jobs.train import fold_atlas, staging, train
 from tubule.jobs.train.workspace import Workspace
 
 
@@ -281,7 +281,7 @@ def test_the_python_in_the_manual_trains_and_predicts(data, tmp_path, monkeypatc
     monkeypatch.setitem(QUICK, 3, replace(QUICK[3], epochs=1, steps=2))
     shutil.copytree(data, "my-data")
     shutil.copytree(data / "images", "scans")
-    assert len(run_python("training")["result"]["cases"]) == 2
+    assert len(run_python("training")["result"].predictions) == 2
     assert len(list(Path("labels").glob("*.nii.gz"))) == 7
 
 
@@ -295,11 +295,9 @@ def test_the_call_agrees_with_the_command_and_leaves_global_state_alone(brief, d
     result = run(str(data), str(tmp_path), quick=True, epochs=2, steps=2)
     assert state() == before
     assert read(tmp_path / "scores.json") == read(brief / "scores.json")
-    assert (
-        result.summary["dice"] == result["summary"]["dice"] == read(brief / "scores.json")["summary"]["dice"]
-    )
+    assert result.summary["dice"] == read(brief / "scores.json")["summary"]["dice"]
     with pytest.raises(InputError, match="'epoch'"):
-        run(data, tmp_path, epoch=2)
+        train(data, tmp_path, epoch=2)
 
 
 def test_a_run_that_learned_nothing_ends_by_saying_so(out, tmp_path):

@@ -85,7 +85,7 @@ def test_a_new_default_does_not_count_as_a_change_but_a_given_setting_does(monke
 
 def test_the_call_in_its_manual_works():
     before = read("run/scores.json")
-    scores = run(Source(Path("data")), Settings(quick=True, epochs=3, steps=70), Path("run"))
+    scores = run(Source(Path("data")), Path("run"), Settings(quick=True, epochs=3, steps=70)).scores.to_json()
     assert scores["summary"]["dice"] == pytest.approx(before["summary"]["dice"])
     assert list(scores["cases"]) == list(before["cases"])
 

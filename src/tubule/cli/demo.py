@@ -15,6 +15,7 @@ from tubule.cli.terminal import progress
 @training_options.method
 @training_options.refine
 @training_options.hardware
+@training_options.overwrite
 @options.as_json
 def command(out: Path, as_json: bool, **values: Any) -> None:
     """Generate noisy scans of branching vessels, and do `tubule run --quick` on them.

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 @training_options.channels
 @training_options.hardware
 @training_options.gpus
+@training_options.overwrite
 @options.as_json
 def command(out: Path, as_json: bool, **values: Any) -> None:
     """Check, split, plan, skeletonise, train, predict, refine and score.
@@ -47,7 +48,7 @@ def print_result(result: "Run", as_json: bool) -> None:
     from tubule.io import json_text
 
     if as_json:
-        click.echo(json_text(dict(result)))
+        click.echo(json_text(result.scores.to_json()))
     else:
         print_scores(result.scores)
     click.echo(printable(f"Wrote {result.out / 'scores.json'} and {result.report}."), err=True)

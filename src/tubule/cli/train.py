@@ -30,6 +30,7 @@ from tubule.cli.terminal import printable, progress
 @training_options.channels
 @training_options.hardware
 @training_options.gpus
+@training_options.overwrite
 def command(**values: Any) -> None:
     """Train a model and learn its atlas, and print its folder.
 

@@ -28,11 +28,15 @@ method = options.together(
     _choice("--rule", RULES, "How the patch is chosen."),
     _choice("--loss", LOSSES, "What is added to Dice + CE; dice-ce adds nothing."),
     _choice("--skeleton", SKELETONS, "The loss's skeleton; reference is that of the loss's authors."),
-    click.option("--epochs", type=click.IntRange(min=1), help="[default: nnU-Net's 1000, or few if quick]"),
+    click.option(
+        "--epochs",
+        type=click.IntRange(min=1),
+        help="[default: nnU-Net's 1000, or fewer with --quick or --medium]",
+    ),
     click.option(
         "--steps",
         type=click.IntRange(min=1),
-        help="Steps in an epoch.  [default: nnU-Net's 250, or few if quick]",
+        help="Steps in an epoch.  [default: nnU-Net's 250, or fewer with --quick or --medium]",
     ),
     click.option(
         "--seed", type=click.IntRange(min=0), help="Seed of the split and of training.  [default: 0]"
@@ -47,17 +51,18 @@ settings = options.together(
     click.option(
         "--quick", is_flag=True, default=None, help="Size network, patch and steps for minutes on a CPU."
     ),
+    click.option("--medium", is_flag=True, default=None, help="Size them for about an hour on a CPU."),
     method,
     click.option(
         "--patch",
         type=options.Numbers(),
-        metavar="A,B[,C]",
-        help="The patch that the rule starts from, in voxels along the axes as `plan` prints them.",
+        metavar="A,B,C",
+        help="The patch that the rule starts from, in voxels along the axes as `plan` prints them; two for 2D.",
     ),
     click.option(
         "--focus/--no-focus",
         default=None,
-        help="With --quick, train more on rare classes and hard background.  [default: focus]",
+        help="With --quick or --medium, train on vessels and hard background.  [default: focus]",
     ),
     click.option(
         "--mirror-axis",
@@ -88,7 +93,16 @@ hardware = options.together(
     click.option(
         "--device", type=click.Choice(["cuda", "mps", "cpu"]), help="[default: the first that there is]"
     ),
-    options.threads,
+    click.option(
+        "--threads",
+        type=click.IntRange(min=1),
+        help="Threads to use.  [default: all cores, and up to 8 for the network]",
+    ),
+)
+overwrite = click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Replace results in OUT that you have changed. Training is never done again.",
 )
 gpus = click.option(
     "--gpus", type=click.IntRange(min=1), help="Train on several GPUs, through nnU-Net's DDP."

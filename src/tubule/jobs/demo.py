@@ -18,7 +18,20 @@ _CASES = 30
 
 
 def demo(out: PathLike = "tubule-demo", **options: Any) -> Run:
-    """Generate the data in `out`, and do a quick run on them. The `options` are those of `tubule.run`."""
+    """Generate the data in `out`, and do a quick run on them.
+
+    Parameters
+    ----------
+    out : path
+        A new folder, or a demo to continue.
+    **options
+        As in `tubule.run`.
+
+    Returns
+    -------
+    Run
+        The scores of the test cases, and where the model, the predictions and the report are.
+    """
     require("nnunetv2")
     data = Path(out) / DEMO_DATA
     schedule = {"epochs": 10, "steps": 50}  # These vessels are easy.

@@ -1,13 +1,13 @@
 """`tubule run`: train, predict the test cases, score them and report."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from tubule import io, report
+from tubule.execution.stages import Hardware, Progress
 from tubule.integrations.nnunet.folds import FoldFolder
 from tubule.integrations.nnunet.records import RUN_RECORD, read_record
 from tubule.integrations.nnunet.settings import Settings
@@ -31,8 +31,8 @@ log = logging.getLogger("tubule")
 
 
 @dataclass(frozen=True, eq=False)
-class Run(Mapping[str, Any]):
-    """A finished run. As a mapping, it is the content of its scores.json.
+class Run:
+    """A finished run.
 
     Attributes
     ----------
@@ -62,30 +62,49 @@ class Run(Mapping[str, Any]):
         """The page with the scores, the view, the plan and the curves."""
         return self.out / REPORT
 
-    @cached_property
-    def _stored(self) -> dict[str, Any]:
-        return self.scores.to_json()
-
-    def __getitem__(self, key: str) -> Any:
-        return self._stored[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._stored)
-
-    def __len__(self) -> int:
-        return len(self._stored)
-
     def __fspath__(self) -> str:
         return str(self.out)
 
 
 def run(
     dataset: Source | PathLike,
-    out: PathLike | Settings,
-    settings: Settings | PathLike | None = None,
-    **options: Any,
+    out: PathLike,
+    settings: Settings | None = None,
+    *,
+    quick: bool | None = None,
+    medium: bool | None = None,
+    epochs: int | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    rule: str | None = None,
+    patch: Sequence[int] | None = None,
+    loss: str | None = None,
+    skeleton: str | None = None,
+    focus: bool | None = None,
+    mirror: str | None = None,
+    mirror_axis: int | None = None,
+    pretrained: PathLike | None = None,
+    configuration: str | None = None,
+    refine: bool | None = None,
+    test: PathLike | None = None,
+    split: str | None = None,
+    groups: PathLike | None = None,
+    channels: Sequence[str] | None = None,
+    spacing: Sequence[float] | None = None,
+    names: Mapping[int, str] | PathLike | None = None,
+    priority: Sequence[str] | None = None,
+    resample: bool | None = None,
+    device: str | None = None,
+    gpus: int | None = None,
+    threads: int | None = None,
+    hardware: Hardware | None = None,
+    overwrite: bool = False,
+    progress: Progress | None = None,
 ) -> Run:
     """Check, split, plan, train, predict, refine and score in `out`, or do what is left of that.
+
+    A parameter that is None takes its default: in a run that is continued, the one that it began with.
+    On macOS and Windows, a script must make this call under `if __name__ == "__main__":`.
 
     Parameters
     ----------
@@ -94,15 +113,74 @@ def run(
     out : path
         A new folder, or a run to continue.
     settings : Settings, optional
-        It may also stand before `out`.
-    **options
-        The command's options, such as `quick=True`, `loss="cal"`, `groups="patients.csv"`, `device="cpu"` or
-        `refine=False`: any field of `Settings`, `Source` or `Hardware`, and `configuration`,
-        `overwrite` and `progress`.
+        The parameters from `quick` to `pretrained` as one object. Those given beside it win.
+    quick : bool, optional
+        Train a small network, for minutes on a CPU. By default it is nnU-Net's own, for hours on a GPU.
+    medium : bool, optional
+        Train a network that sees more of the anatomy than a quick one, for about an hour on a CPU.
+    epochs, steps : int, optional
+        Epochs, and steps in each. By default nnU-Net's 1000 and 250, or those of `quick` or `medium`.
+    seed : int, default 0
+        Seeds the split and the training.
+    rule : {"fdps", "paper", "control", "context", "unchanged"}, default "fdps"
+        How the patch's shape is chosen. "fdps" goes by the fractal dimension of the labels along each axis.
+    patch : sequence of int, optional
+        The patch that the rule starts from, in voxels along the axes as a plan prints them.
+    loss : {"skeleton-recall", "cbdice", "cal", "cldice", "dice-ce"}, default "skeleton-recall"
+        What is added to nnU-Net's Dice and cross-entropy. "dice-ce" adds nothing.
+    skeleton : {"mpc", "paper", "paper-airway", "lee", "reference"}, default "mpc"
+        The centrelines that the loss weighs: Tubule's own, those published for aortas or for airways,
+        Lee's thinning, or what the loss's authors compute on each patch.
+    focus : bool, default True
+        With `quick` or `medium`, spend the few steps on the vessels and on background that looks like them.
+    mirror : str, optional
+        Flip left and right, and swap paired classes: "auto" pairs them by name, "L-ICA:R-ICA,5:7" gives the
+        pairs, and "unpaired" swaps none. By default nothing is flipped.
+    mirror_axis : int, optional
+        The array axis from left to right, for files whose header does not tell.
+    pretrained : path, optional
+        A run, an nnU-Net model or a checkpoint, whose weights the training starts from.
+    configuration : {"3d_fullres", "3d_lowres", "2d"}, optional
+        The nnU-Net configuration to build on. By default "3d_fullres", or "2d" for pictures.
+    refine : bool, default True
+        Learn an atlas of the anatomy, and refine the network's labels with it.
+    test : path, optional
+        A fixed test set, laid out like `dataset`.
+    split : str, default "6:1:3"
+        The shares of training, validation and test cases, or a file that lists them.
+    groups : path, optional
+        A table of cases and their groups, such as patients. A group is never split.
+    channels : sequence of str, optional
+        What the images' channels are; "CT" gets nnU-Net's CT normalisation. By default from dataset.json.
+    spacing : sequence of float, optional
+        Voxel size in mm along each array axis, for files that have none.
+    names : mapping of int to str, or path, optional
+        The class names, or a file that lists them.
+    priority : sequence of str, optional
+        Where the masks of structures overlap, the one named first wins. By default an overlap is refused.
+    resample : bool, default False
+        Move labels that lie on another grid than their image, by nearest neighbour.
+    device : {"cuda", "mps", "cpu"}, optional
+        By default the first of these that the machine has.
+    gpus : int, default 1
+        Train on so many CUDA devices.
+    threads : int, optional
+        By default one for each usable core.
+    hardware : Hardware, optional
+        `device`, `gpus` and `threads` as one object.
+    overwrite : bool
+        Replace results in `out` that you have changed. A finished training is never done again.
+    progress : callable, optional
+        Takes a stage's name and size, and returns a context manager that yields the function to count a step.
+
+    Returns
+    -------
+    Run
+        The scores of the test cases, and where the model, the predictions and the report are.
     """
-    if isinstance(out, Settings):
-        return run(dataset, settings, out, **options)  # type: ignore[arg-type]
-    request, out = Request.of(dataset, options | {"settings": settings}), Path(out)
+    options = dict(locals())  # At this point, just the parameters.
+    del options["dataset"], options["out"]
+    request, out = Request.of(dataset, options), Path(out)
     workspace = Workspace.create(request, out, needs_test=True)
     plan = train_in_workspace(workspace, [0])
     outputs = evaluation_files(out, [REFINED, ALONE], workspace.split.test)

@@ -16,8 +16,6 @@ from tubule.planning.shape import CaseShape
 _STOCK_MEMORY = {2: 85e6 * 6, 3: 560e6}
 """Feature-map elements that nnU-Net allows one sample at its default of 8 GB."""
 _STOCK_START = {2: 2048**2, 3: 256**3}
-_SMALL_FEATURES = (16, 32, 64, 96, *[128] * 8)
-"""The features of a small network's stages after the first."""
 
 
 def resolve(plans: dict[str, Any], name: str) -> dict[str, Any]:
@@ -69,21 +67,24 @@ def estimated_layout(
     return _shrunk(blank, _STOCK_START[len(axes)], lambda layout: layout.memory <= budget, 99), axes
 
 
-def small_layout(parent: Layout, *, voxels: int, halvings: int, features: int) -> Layout:
+def small_layout(
+    parent: Layout, *, voxels: int, features: Sequence[int], convolutions: Sequence[int], bias: bool
+) -> Layout:
     """Return a plain U-Net of few stages, and a patch of at most `voxels` that is nearly a cube in mm."""
     ndim = len(parent.patch)
     options = {key: value for key, value in parent.network.options.items() if key != "n_blocks_per_stage"}
     options |= {
-        "features_per_stage": [features, *_SMALL_FEATURES],
-        "n_conv_per_stage": [1, 2],  # The full resolution costs most, and tells least about a name.
+        "features_per_stage": list(features),
+        "n_conv_per_stage": list(convolutions),
         "n_conv_per_stage_decoder": [1],
+        "conv_bias": bias,
         # Statistics of one small patch are poor, and on a CPU batch norm is much the faster.
         "norm_op": f"torch.nn.modules.batchnorm.BatchNorm{ndim}d",
     }
     name = "dynamic_network_architectures.architectures.unet.PlainConvUNet"
     network = Network(parent.network.architecture | {"network_class_name": name, "arch_kwargs": options})
     blank = replace(parent, network=network)
-    return _shrunk(blank, 2 * voxels, lambda layout: math.prod(layout.patch) <= voxels, halvings)
+    return _shrunk(blank, 2 * voxels, lambda layout: math.prod(layout.patch) <= voxels, len(features) - 1)
 
 
 def _shrunk(blank: Layout, start: int, fits: Callable[[Layout], bool], halvings: int) -> Layout:
@@ -100,8 +101,10 @@ def _shrunk(blank: Layout, start: int, fits: Callable[[Layout], bool], halvings:
     while not fits(layout):
         sides = np.array(layout.patch)
         coverage = np.where(sides > np.array(layout.network.divisors), sides / blank.image, 0)
-        step = np.arange(len(sides)) == np.argsort(coverage, kind="stable")[-1]
+        axis = np.argsort(coverage, kind="stable")[-1]
+        shorter = sides.copy()
+        shorter[axis] -= layout.network.divisors[axis]
         # The shorter side may have a finer lattice, and then a smaller step is enough.
-        finer = padded(sides - step * layout.network.divisors).network.divisors
-        layout = padded(sides - step * finer)
+        sides[axis] -= padded(shorter).network.divisors[axis]
+        layout = padded(sides)
     return layout

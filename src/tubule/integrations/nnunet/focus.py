@@ -1,24 +1,31 @@
-"""What Tubule adds to a quick run's training: it spends the few steps on what a network finds hard.
+"""What Tubule adds to a small network's training: it spends the few steps on what a network finds hard.
 
 With 40 classes that fill a thousandth of a scan, nearly every voxel of a patch is plain background, and each
 class alone is too rare to be learned before the vessels are.
 """
 
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
 from tubule.integrations.nnunet.sampling import TargetListLoss
+from tubule.losses import DiceCELoss
 
 _ON_A_CLASS = 0.6
 """The share of the patches that are drawn at a class. The others are drawn at background that looks like it."""
 _LOOK_ALIKES = 8
-_OFF_CENTRE, _OVERHANG = 1 / 3, 0.1
+"""Of so many random places, the one nearest in brightness is taken. More would find only vessels."""
+_OFF_CENTRE = 1 / 3
+"""A class lies up to this share of a side from the patch's centre, as it will in a tile."""
+_OVERHANG = 0.1
+"""At most this share of a side lies outside the image, where there is nothing to learn."""
 _HARD_BACKGROUND = 1 / 16
 """The share of a batch's voxels that count beside its foreground."""
 _LUCK = 2.0
+"""Noise, in logits, that lets in some easy background too, or the network would never grow sure of it."""
 
 
 class DrawnCases:
@@ -28,17 +35,15 @@ class DrawnCases:
     """
 
     def __init__(self, dataset: Any, patch: list[int], classes: list[int]) -> None:
-        self.identifiers, self._dataset, self._patch = (
-            dataset.identifiers,
-            dataset,
-            np.array([1, *patch][-3:]),
-        )
+        self.identifiers, self._dataset = dataset.identifiers, dataset
+        self._patch = np.array([1, *patch][-3:])
         cases: dict[int, list[str]] = defaultdict(list)
         for case in self.identifiers:
             places = dataset.load_case(case)[-1]["class_locations"]
             for value in classes:
-                cases[value] += [case] * bool(len(places.get(value, ())))
-        self._cases = {value: found for value, found in cases.items() if found}
+                if len(places.get(value, ())):
+                    cases[value].append(case)
+        self._cases = dict(sorted(cases.items()))
         # Between drawing by cases, which starves a rare class, and by classes, which wears out its few cases.
         self._odds = np.sqrt([len(found) for found in self._cases.values()])
 
@@ -58,7 +63,8 @@ class DrawnCases:
             own, *others = (image[(slice(0, 1), *map(slice, at, at + 1))].item() for at in places)
             place = places[1 + np.abs(np.subtract(others, own)).argmin()]
         margin = np.minimum(patch, shape) // 2 - (_OVERHANG * patch).astype(int)
-        centre = np.clip(place, margin, np.maximum(shape - margin - (patch == 1), margin)).astype(int)
+        last = np.where(patch == 1, shape - 1, shape - margin)  # A 2D patch lies in one of the slices.
+        centre = np.clip(place, margin, np.maximum(last, margin)).astype(int)
         return image, *labels, properties | {"class_locations": {value: np.r_[0, centre][None]}}
 
 
@@ -67,64 +73,75 @@ def _one_of(items: Any) -> Any:
 
 
 class FocusedLoss(TargetListLoss):
-    """A loss at full resolution, plus the same loss with all classes merged into one.
+    """A loss at full resolution, and what `merged` and `coarse` add: see `Recipe`.
 
     Once it `watch`es a network, a training step takes the classes' softmax only on the foreground and on the
-    background that looks most like it. That needs a loss that looks at each voxel alone.
+    background that looks most like it. Cross-entropy, as a mean over those, then weighs far more than usual.
     """
 
-    def __init__(self, loss: Any) -> None:
+    def __init__(self, loss: DiceCELoss, *, merged: float, coarse: bool) -> None:
         super().__init__(loss)
         self.labels: torch.Tensor | None = None
         self._rows: torch.Tensor | None = None
+        self._merged, self._coarse = merged, coarse
+        self._coarse_loss = DiceCELoss(ignore_label=loss.ignore_label, batch_dice=loss.batch_dice)
+        self._ignored = -1 if loss.ignore_label is None else loss.ignore_label
 
-    def watch(self, heads: torch.nn.ModuleList) -> None:
-        """Let a U-Net's output layers see only the voxels that count, whenever `labels` is set."""
-        for coarse in heads[:-1]:
-            coarse.register_forward_pre_hook(self._one_voxel)
-        heads[-1].register_forward_pre_hook(self._hard_voxels)
+    def watch(self, heads: Any) -> None:
+        """Let a U-Net's last output layer see only the voxels that count, whenever `labels` is set."""
+        if self.loss.reference_skeleton != "soft":  # Thinning a prediction needs every voxel.
+            heads[-1].forward = partial(self._logits, heads[-1])
 
-    def _one_voxel(self, head: Any, inputs: tuple[torch.Tensor]) -> torch.Tensor | None:
-        return None if self.labels is None else _as_patch(inputs[0], torch.zeros(1, dtype=torch.long))
-
-    def _hard_voxels(self, head: Any, inputs: tuple[torch.Tensor]) -> torch.Tensor | None:
+    def _logits(self, head: Any, features: torch.Tensor) -> torch.Tensor:
         if self.labels is None:
-            return None
-        (features,), labels = inputs, self.labels.to(head.weight.device).flatten()
-        with torch.no_grad():
-            weight = head.weight.flatten(1)
-            margins = torch.addmm(
-                (head.bias[1:] - head.bias[0])[:, None], weight[1:] - weight[0], _as_rows(features).T
-            )
-            # The noise lets in some easy background too, or the network would never grow sure of it.
-            hardness = margins.amax(0) - _LUCK * torch.rand(len(labels), device=labels.device).log()
-            counted = labels != (self.loss.ignore_label or -1)
-            foreground = counted & (labels > 0)
-            hardness.masked_fill_(foreground, torch.inf).masked_fill_(~counted, -torch.inf)
-            count = min(len(labels), int(foreground.sum()) + 1 + int(_HARD_BACKGROUND * len(labels)))
-            self._rows = hardness.topk(count, sorted=False).indices
-        return _as_patch(features, self._rows)
+            self._rows = None
+            return type(head).forward(head, features)
+        rows, weight = _as_rows(features), head.weight.flatten(1)
+        self._rows = self._hard_rows(rows, weight, head.bias, self.labels.to(rows.device).flatten())
+        # The number of rows changes in every step, and a convolution would be tuned anew for each shape.
+        logits = torch.addmm(head.bias[:, None], weight, rows.index_select(0, self._rows).T)
+        return _as_patch(logits, features.ndim)
+
+    @torch.no_grad()
+    def _hard_rows(
+        self, rows: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor, labels: torch.Tensor
+    ) -> torch.Tensor:
+        over_background = torch.addmm((bias[1:] - bias[0])[:, None], weight[1:] - weight[0], rows.T)
+        hardness = over_background.amax(0) - _LUCK * torch.rand(len(labels), device=labels.device).log()
+        counted = labels != self._ignored
+        foreground = counted & (labels > 0)
+        hardness.masked_fill_(foreground, torch.inf).masked_fill_(~counted, -torch.inf)
+        count = min(len(labels), int(foreground.sum()) + 1 + int(_HARD_BACKGROUND * len(labels)))
+        return hardness.topk(count, sorted=False).indices
 
     def forward(self, logits: list[torch.Tensor], targets: list[torch.Tensor]) -> torch.Tensor:
-        maps = [targets[0], *targets[len(logits) :][:2]]  # The labels, the skeleton, and what was prepared.
-        if self.labels is not None:
-            maps = [_as_patch(one, self._rows) for one in maps]
-        scores, (labels, thin, *prepared) = logits[0].float().contiguous(), maps
+        levels, (thin, *prepared) = targets[: len(logits)], targets[len(logits) :]
+        labels, thin, *prepared = map(self._chosen, [levels[0], thin, *prepared[:1]])
+        scores = logits[0].float().contiguous()
         total, self.terms = self.loss.with_terms(scores, labels, thin, prepared=prepared)
-        if scores.shape[1] > 2:
+        if self._merged and scores.shape[1] > 2:
             merged = torch.cat([scores[:, :1], scores[:, 1:].logsumexp(1, keepdim=True)], 1)
-            vessels = torch.where(labels == (self.loss.ignore_label or -1), labels, labels.clamp(max=1))
+            vessels = torch.where(labels == self._ignored, labels, labels.clamp(max=1))
             merged_loss = self.loss(merged, vessels, prepared=prepared)
-            total, self.terms["merged"] = total + merged_loss, merged_loss.detach()
-        # DistributedDataParallel waits for a gradient of every output.
-        return total + sum(level[:0].sum() for level in logits[1:])
+            total, self.terms["merged"] = total + self._merged * merged_loss, merged_loss.detach()
+        for level in range(1, len(logits)):
+            if self._coarse:
+                coarse_loss = self._coarse_loss(logits[level].float().contiguous(), levels[level])
+                total = total + coarse_loss / 2**level
+            else:  # DistributedDataParallel waits for a gradient of every output.
+                total = total + logits[level][:0].sum()
+        return total
+
+    def _chosen(self, maps: torch.Tensor) -> torch.Tensor:
+        if self._rows is None:
+            return maps
+        return _as_patch(_as_rows(maps).index_select(0, self._rows).T, maps.ndim)
 
 
 def _as_rows(maps: torch.Tensor) -> torch.Tensor:
     return maps.movedim(1, -1).flatten(0, -2)
 
 
-def _as_patch(maps: torch.Tensor, rows: Any) -> torch.Tensor:
-    """Return some voxels of a batch as one sample, in a line along its first axis."""
-    chosen = _as_rows(maps).index_select(0, rows.to(maps.device))
-    return chosen.view(1, -1, *[1] * (maps.ndim - 3), maps.shape[1]).movedim(-1, 1)
+def _as_patch(columns: torch.Tensor, ndim: int) -> torch.Tensor:
+    """Return (channels, voxels) as a batch of one sample, whose voxels lie in a line along its first axis."""
+    return columns.reshape(1, *columns.shape, *[1] * (ndim - 3))

@@ -1,5 +1,6 @@
 """A fold's tubule.json: what it trains on, how it went, and whether it may be continued."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from tubule.execution.threads import map_threads
 from tubule.integrations.nnunet.folds import FoldFolder
 from tubule.integrations.nnunet.project import training_identity
 from tubule.integrations.nnunet.records import FORMAT, digest_files, read_record, refuse_changes, versions
+from tubule.integrations.nnunet.settings import Settings
 from tubule.integrations.nnunet.skeletons import case_files
 
 _ACROSS_RESUMING = ("peak_memory", "pretrained_sha256")
@@ -31,6 +33,8 @@ def begin_record(trainer: Any) -> dict[str, Any]:
         raise InputError(f"{folder.path} holds a run already. Continue it with --c, or delete that folder.")
     if folder.record.exists():
         before = read_record(folder.record)
+        if before["settings"]:
+            before["settings"] = asdict(Settings.stored(before["settings"]))
         remedy = "Restore them, or plan a configuration with another --name."
         refuse_changes({key: before[key] for key in identity}, identity, source=folder.path, remedy=remedy)
         record |= {key: before[key] for key in _ACROSS_RESUMING if key in before}

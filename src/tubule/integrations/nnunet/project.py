@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from filelock import FileLock
 from tubule.errors import InputError
 from tubule.integrations.nnunet.folds import Fold, FoldFolder
 from tubule.integrations.nnunet.records import RUN_RECORD, refuse_changes
-from tubule.integrations.nnunet.settings import KEY
+from tubule.integrations.nnunet.settings import KEY, Settings
 from tubule.io import read_json, write_text
 from tubule.planning.parents import resolve
 
@@ -53,7 +53,8 @@ def refuse_regions(dataset_json: dict[str, Any], source: object) -> None:
 def training_identity(configuration: dict[str, Any]) -> dict[str, Any]:
     """Pick from a resolved configuration what must stay the same once it has been trained."""
     block = configuration.get(KEY, {})
-    own = {key: block.get(key) for key in ("settings", "mirror")}
+    settings = asdict(Settings.stored(block["settings"])) if block else None
+    own = {"settings": settings, "mirror": block.get("mirror")}
     return own | {key: configuration.get(key) for key in _SHAPES_TRAINING}
 
 

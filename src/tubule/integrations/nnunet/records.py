@@ -11,7 +11,7 @@ from typing import Any
 from tubule.errors import InputError, check_format
 from tubule.io import json_text, read_json
 
-FORMAT = 2
+FORMAT = 3
 """The version of the block in the plans, of run.json and of a fold's record."""
 
 RUN_RECORD = "run.json"

@@ -33,7 +33,8 @@ from tubule.integrations.nnunet.settings import ModelNotes
 from tubule.io import write_json
 from tubule.io.atomic import WriteError
 
-_SAVE_SECONDS, _QUICK_SAVE_SECONDS = 600, 30
+_SAVE_SECONDS, _SMALL_SAVE_SECONDS = 600, 30
+"""A kill loses so much at most. A small network's checkpoint is written in a moment."""
 _MOST_THREADS = 8
 """Each holds a whole case while it is hashed or skeletonised."""
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -60,7 +61,7 @@ class ResumableTrainer(nnUNetTrainerNoMirroring):
         self.settings = self.notes.settings
         self.threads = min(thread_count(None), _MOST_THREADS)
         self.save_every = math.inf  # nnU-Net would count epochs.
-        self.save_seconds = _save_seconds(_QUICK_SAVE_SECONDS if self.settings.quick else _SAVE_SECONDS)
+        self.save_seconds = _save_seconds(_SMALL_SAVE_SECONDS if self.settings.size else _SAVE_SECONDS)
         self.logger.local_logger = self._log = Log()
         self.after_step: Callable[[], None] = lambda: None
         self.after_epoch: Callable[[dict[str, Any]], None] = lambda record: None

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from tubule.errors import InputError, check_choice, check_format
+from tubule.integrations.nnunet import recipes
 from tubule.integrations.nnunet.records import FORMAT
 from tubule.planning import RULES
 
@@ -12,24 +13,14 @@ SKELETONS = ("mpc", "paper", "paper-airway", "lee", "reference")
 KEY = "tubule"
 AS_PUBLISHED: dict[str, Any] = {"focus": False}
 """The settings that switch off what Tubule adds to the paper's training."""
-
-
-@dataclass(frozen=True)
-class QuickSize:
-    """The fixed amount of work of a quick run, so that its result does not depend on the machine's speed."""
-
-    voxels: int
-    halvings: int
-    features: int
-    batch: int
-    epochs: int
-    steps: int
-
-
-QUICK = {
-    2: QuickSize(voxels=256**2, halvings=5, features=8, batch=4, epochs=20, steps=150),
-    3: QuickSize(voxels=40**3, halvings=3, features=16, batch=3, epochs=20, steps=100),
+_BEFORE_RECORDED: dict[str, Any] = {
+    "rule": "fdps",
+    "loss": "skeleton-recall",
+    "skeleton": "mpc",
+    "focus": False,
+    "edition": 1,
 }
+"""What held in the releases that did not yet store these settings."""
 _STOCK_EPOCHS, _STOCK_STEPS = 1000, 250
 
 
@@ -39,21 +30,14 @@ class Settings:
 
     Attributes
     ----------
+    rule, loss, skeleton, seed, quick, medium, mirror, mirror_axis, focus, patch
+        As in `tubule.run`.
     epochs, steps : int or None
-        Epochs, and steps in each. None means nnU-Net's 1000 and 250, or those of `QUICK`.
-    quick : bool
-        A small network, patch and schedule, with the Muon optimiser and light augmentation.
-    focus : bool
-        In a quick run, draw patches by class and at hard background, and add the loss of the merged classes.
-    mirror : str or None
-        "auto" to pair classes by their names, pairs such as "L-ICA:R-ICA,5:7", or "unpaired" to swap none.
-        None turns mirroring off.
-    mirror_axis : int or None
-        The array axis from left to right, for files whose header does not tell.
-    patch : tuple of int or None
-        The patch that the rule starts from, in voxels along the axes as a plan prints them.
+        None means the number of the run's size.
     pretrained : str or None
-        The absolute path of a checkpoint whose weights, but for the output layers, each fold starts from.
+        The absolute path of a checkpoint.
+    edition : int
+        That of the small networks' recipes, which a run keeps when a later release changes them.
     """
 
     rule: str = "fdps"
@@ -68,6 +52,13 @@ class Settings:
     pretrained: str | None = None
     focus: bool = True
     patch: tuple[int, ...] | None = None
+    medium: bool = False
+    edition: int = recipes.EDITION
+
+    @classmethod
+    def stored(cls, settings: dict[str, Any]) -> "Settings":
+        """Read what any release has stored."""
+        return cls(**_BEFORE_RECORDED | settings)
 
     def __post_init__(self) -> None:
         check_choice("rule", self.rule, RULES)
@@ -84,12 +75,39 @@ class Settings:
             object.__setattr__(self, "patch", tuple(map(int, self.patch)))  # JSON gives a list.
         if self.mirror_axis is not None and self.mirror is None:
             raise InputError("--mirror-axis has no effect without --mirror.")
+        if self.quick and self.medium:
+            raise InputError("--quick and --medium are two sizes of a run. Give one of them.")
+
+    @property
+    def size(self) -> str | None:
+        """The word "quick" or "medium", or None for nnU-Net's full size."""
+        if self.medium:
+            return "medium"
+        return "quick" if self.quick else None
+
+    def recipe(self, ndim: int) -> recipes.Recipe | None:
+        """Return how a small network is made and trained, or None for a full-sized one."""
+        if self.medium:
+            return recipes.MEDIUM[ndim]
+        if self.quick:
+            return recipes.FIRST_QUICK[ndim] if self.edition == 1 else recipes.QUICK[ndim]
+        return None
 
     def schedule(self, ndim: int) -> tuple[int, int]:
         """Return the epochs and steps, with the defaults for those left open."""
-        size = QUICK[ndim]
-        epochs, steps = (size.epochs, size.steps) if self.quick else (_STOCK_EPOCHS, _STOCK_STEPS)
+        recipe = self.recipe(ndim)
+        epochs, steps = (recipe.epochs, recipe.steps) if recipe else (_STOCK_EPOCHS, _STOCK_STEPS)
         return self.epochs or epochs, self.steps or steps
+
+    def idle_options(self) -> dict[str, str]:
+        """Return the settings that have no effect beside the others, each with a sentence that says so."""
+        idle = {}
+        if not self.size:
+            flag = "--focus" if self.focus else "--no-focus"
+            idle["focus"] = f"{flag} has no effect: only --quick and --medium runs focus."
+        if self.loss == "dice-ce":
+            idle["skeleton"] = "--skeleton has no effect on the training: the loss dice-ce uses no skeleton."
+        return idle
 
 
 @dataclass(frozen=True)
@@ -134,7 +152,7 @@ class ModelNotes:
         del stored["format_version"]
         if mirror := stored["mirror"]:
             stored["mirror"] = Mirror(mirror["axis"], tuple((a, b) for a, b in mirror["pairs"]))
-        return cls(Settings(**AS_PUBLISHED | stored.pop("settings")), **stored)
+        return cls(Settings.stored(stored.pop("settings")), **stored)
 
     def to_json(self) -> dict[str, Any]:
         """Return what `of` reads."""

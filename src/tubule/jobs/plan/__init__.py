@@ -33,8 +33,27 @@ def plan(
 ) -> Plan:
     """Measure the training cases and choose the patch. With `out`, write the plan, its plot and a report.
 
-    `plans` and `name` pick the plans of an nnU-Net project, and name the configuration that is added to them
-    unless `dry_run` is set. The other `options` are those of `tubule.run`.
+    Parameters
+    ----------
+    dataset : path or Source
+        Label maps, a folder with `images/` and `labels/`, or an nnU-Net project.
+    out : path, optional
+        A folder for plan.json, box_counts.png and report.html.
+    plans, name : str, optional
+        The plans of an nnU-Net project, and the name of the configuration to add to them.
+    dry_run : bool
+        Leave those plans as they are.
+    overwrite : bool
+        Replace files in `out` that Tubule did not write, or that you have changed.
+    scheduler : str, optional
+        The address of a Dask cluster that measures the cases.
+    **options
+        As in `tubule.run`.
+
+    Returns
+    -------
+    dict
+        The content of plan.json.
     """
     request = Request.of(dataset, options)
     source, workers = request.source, replace(request.workers, scheduler=scheduler)
@@ -51,7 +70,7 @@ def plan(
 
     files = [] if out is None else _outputs(Path(out), labels)
     inputs = [*source.inputs, *labels.files, project.plans_file if project else None]
-    with claiming(files, job="plan", inputs=inputs, overwrite=overwrite) as claim:
+    with claiming(files, job="plan", inputs=inputs, cohort=labels.cases, overwrite=overwrite) as claim:
         if project:
             write = not dry_run and _may_change(project, named=bool(plans))
             made = addition.plan(source, workers, write=write)

@@ -10,6 +10,7 @@ from tubule.errors import InputError
 from tubule.execution.workers import Workers
 from tubule.geometry.axes import reorients
 from tubule.integrations.nnunet.project import TRAINER, Project, read_splits
+from tubule.integrations.nnunet.recipes import EDITION
 from tubule.integrations.nnunet.settings import KEY, ModelNotes, Settings
 from tubule.jobs.plan.choice import Plan
 from tubule.jobs.plan.configure import configure
@@ -44,10 +45,14 @@ class Addition:
         name = name or f"{parent}_tubule"
         planned = KEY in configurations.get(name, {}) and configurations[name].get("inherits_from") == parent
         before = ModelNotes.of(configurations[name]).settings if planned else own
-        if request.changes.get("quick", before.quick) != before.quick:
-            settings = request.settings(replace(before, epochs=None, steps=None), before.pretrained)
-        else:
-            settings = request.settings(before, before.pretrained)
+        defaults = before
+        if any(
+            request.changes.get(size, was) != was
+            for size, was in [("quick", before.quick), ("medium", before.medium)]
+        ):
+            # Another size starts afresh, with its own schedule and today's recipe.
+            defaults = replace(before, quick=False, medium=False, epochs=None, steps=None, edition=EDITION)
+        settings = request.settings(defaults, before.pretrained)
         return cls(project, parent, name, settings, planned and settings == before)
 
     def plan(self, source: Source, workers: Workers, *, write: bool = True) -> Plan:

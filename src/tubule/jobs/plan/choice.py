@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from tubule.errors import InputError
 from tubule.geometry.axes import AxisOrder
 from tubule.integrations.nnunet.records import FORMAT
-from tubule.integrations.nnunet.settings import QUICK, Settings
+from tubule.integrations.nnunet.settings import Settings
 from tubule.jobs.plan.measures import Measures
 from tubule.jobs.plan.reason import why
 from tubule.planning import RULES, Layout, PatchPlan, plan_patch
@@ -78,21 +78,28 @@ def choose_patch(
     pretrained: Network | None = None,
 ) -> tuple[Plan, PatchPlan]:
     """Apply the settings' rule to a parent whose sides lie along the measures' `axes`."""
-    if settings.quick:
-        size = QUICK[len(axes)]
-        parent = small_layout(parent, voxels=size.voxels, halvings=size.halvings, features=size.features)
-        source += ", made small by --quick"
+    if recipe := settings.recipe(len(axes)):
+        parent = small_layout(
+            parent,
+            voxels=recipe.voxels,
+            features=recipe.features,
+            convolutions=recipe.convolutions,
+            bias=recipe.bias,
+        )
+        source += f", made small by --{settings.size}"
     notes: list[str] = []
     if settings.patch:
         parent, source = _given(parent, settings.patch, axes, notes), "--patch"
-    small = settings.quick and not settings.patch
+    small = recipe is not None and not settings.patch
     shape, names = measures.shape, measures.frame.axis_names(measures.ndim)
     dimensions, context = shape.fractal_dimension[axes], shape.context_length[axes] * np.asarray(scale)
     patches = {
         rule: plan_patch(parent, rule, dimensions=dimensions, context_length=context, small=small)
         for rule in RULES
     }
-    chosen = patches[settings.rule] = _with_network(patches[settings.rule], pretrained)
+    chosen = patches[settings.rule] = _with_network(
+        patches[settings.rule], pretrained, small=recipe is not None
+    )
     disputes = "; ".join(
         f"{names[a]} is above {names[b]} in {above} and below it in {below}"
         for a, b, above, below in shape.unstable_pairs()
@@ -141,18 +148,24 @@ def _given(planned: Layout, patch: tuple[int, ...], axes: list[int], notes: list
     return layout
 
 
-def _with_network(patch: PatchPlan, pretrained: Network | None) -> PatchPlan:
-    """Take over the stages and strides of a pretrained network of the same kind: two data sets rarely agree."""
+def _with_network(patch: PatchPlan, pretrained: Network | None, *, small: bool) -> PatchPlan:
+    """Take over the stages and strides of a pretrained network of the same kind: two data sets rarely agree.
+
+    One `small` network stands in for any other, such as that of an earlier release.
+    """
 
     def kind(network: Network) -> list[object]:
-        width = network.options["features_per_stage"][0]
-        return [network.architecture["network_class_name"], network.options["norm_op"], width]
+        return [network.architecture["network_class_name"], network.options["norm_op"]]
+
+    def width(network: Network) -> int:
+        return network.options["features_per_stage"][0]
 
     own = patch.after
     if pretrained is None or pretrained == own.network or kind(pretrained) != kind(own.network):
         return patch
     after = replace(own, network=pretrained, patch=round_up(own.patch, pretrained.divisors))
-    if not pretrained.fits(after.patch) or after.memory > _PRETRAINED_GROWTH * own.memory:
+    alike = width(pretrained) == width(own.network) and after.memory <= _PRETRAINED_GROWTH * own.memory
+    if not pretrained.fits(after.patch) or not (small or alike):
         return patch
     note = (
         "The network has the stages and strides of the pretrained one, and the patch is padded to fit them."
@@ -160,8 +173,10 @@ def _with_network(patch: PatchPlan, pretrained: Network | None) -> PatchPlan:
     return replace(patch, after=after, notes=(*patch.notes, note))
 
 
-def quick_changes(stock: Layout, small: Layout, batch: int, settings: Settings, axes: list[int]) -> str:
-    """Say how a quick run departs from nnU-Net's, whose batch size is `batch`."""
+def small_changes(
+    stock: Layout, small: Layout, batches: tuple[int, int], settings: Settings, axes: list[int]
+) -> str:
+    """Say how a small network's training departs from nnU-Net's. `batches` has nnU-Net's size, then its own."""
 
     def describe(layout: Layout, batch: int, settings: Settings) -> str:
         epochs, steps = settings.schedule(len(layout.patch))
@@ -171,8 +186,9 @@ def quick_changes(stock: Layout, small: Layout, batch: int, settings: Settings, 
             f"{network.stages} stages from {network.options['features_per_stage'][0]} features"
         )
 
-    quick = describe(small, QUICK[len(small.patch)].batch, settings)
+    stock_batch, small_batch = batches
     return (
-        f"--quick trains {quick}, using batch norm, the Muon optimiser and no blurring augmentations. "
-        f"nnU-Net would train {describe(stock, batch, Settings())}."
+        f"--{settings.size} trains {describe(small, small_batch, settings)}, using batch norm, the Muon "
+        "optimiser and no blurring augmentations. "
+        f"nnU-Net would train {describe(stock, stock_batch, Settings())}."
     )

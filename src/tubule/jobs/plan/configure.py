@@ -12,8 +12,8 @@ from tubule.errors import InputError
 from tubule.geometry.axes import AxisOrder
 from tubule.integrations.nnunet.mirroring import plan_mirror
 from tubule.integrations.nnunet.project import Project
-from tubule.integrations.nnunet.settings import KEY, QUICK, ModelNotes, Settings
-from tubule.jobs.plan.choice import Plan, choose_patch, quick_changes
+from tubule.integrations.nnunet.settings import KEY, ModelNotes, Settings
+from tubule.jobs.plan.choice import Plan, choose_patch, small_changes
 from tubule.jobs.plan.measures import Measures
 from tubule.planning.network import Network
 from tubule.planning.parents import planned_layout, resolve
@@ -78,9 +78,11 @@ def configure(
         "architecture": patch.after.network.architecture,
         KEY: notes.to_json(),
     }
-    if settings.quick:
-        own |= {"batch_size": QUICK[len(axes)].batch, "batch_dice": True}
-        plan["quick"] = quick_changes(layout, patch.after, stock["batch_size"], settings, axes)
+    if recipe := settings.recipe(len(axes)):
+        own |= {"batch_size": recipe.batch, "batch_dice": True}
+        plan["quick"] = small_changes(
+            layout, patch.after, (stock["batch_size"], recipe.batch), settings, axes
+        )
     if "next_stage" in stock:
         own["next_stage"] = None
     configurations = {name: own}

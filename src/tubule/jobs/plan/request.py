@@ -1,5 +1,6 @@
 """What the caller of `plan`, `train`, `run`, `demo` or `ablate` asks for, sorted by what it concerns."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
@@ -13,13 +14,15 @@ from tubule.integrations.nnunet.settings import Settings
 from tubule.io.atomic import PathLike
 from tubule.jobs.source import Source
 
+log = logging.getLogger("tubule")
+
 
 @dataclass(frozen=True)
 class Request:
     """A data set, the `Settings` that were given, and the means to work with.
 
     Settings that were not given stay open, since a run that is continued keeps the defaults that it began
-    with. So does `refine`, if it is None.
+    with. So does `refine`, if it is None. `settings` completes them once, and only its result is passed on.
     """
 
     source: Source
@@ -66,14 +69,18 @@ class Request:
 
         `pretrained` is the one that the run began with. It stays, though its model be gone or have grown.
         """
+        settings = replace(defaults, **self.changes)
+        for name, sentence in settings.idle_options().items():
+            if name in self.changes:
+                log.warning(sentence)
         if (model := self.changes.get("pretrained")) is None:
-            return replace(defaults, **self.changes)
+            return settings
         if not (pretrained and Path(pretrained).is_relative_to(Path(model).resolve())):
             require("nnunetv2")
             from tubule.integrations.nnunet.pretrained import find_checkpoint
 
             pretrained = str(find_checkpoint(only_model(Path(model))))
-        return replace(replace(defaults, **self.changes), pretrained=pretrained)
+        return replace(settings, pretrained=pretrained)
 
 
 def _names(kind: type) -> list[str]:

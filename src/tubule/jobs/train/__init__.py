@@ -37,8 +37,12 @@ class TrainedModel:
 
     Attributes
     ----------
+    folder : Path
+        The model's, with a folder for each fold.
     cross_validation : Evaluation or None
-        The pooled scores of the validation cases, once several folds have finished. `report` is their page.
+        The pooled scores of the validation cases, once several folds have finished.
+    report : Path or None
+        The page of those scores.
     warnings : list of str
         One for each fold that has learned nothing.
     """
@@ -66,6 +70,7 @@ def train(
     Parameters
     ----------
     dataset : path or Source
+        As in `tubule.run`, or the folder, name or number of an nnU-Net project.
     out : path, optional
         Where to prepare the data and train. Without it, the data set is a preprocessed nnU-Net project.
     folds : int or str
@@ -74,6 +79,11 @@ def train(
         The plans of that project, and the name of the configuration to add to them.
     **options
         As in `tubule.run`.
+
+    Returns
+    -------
+    TrainedModel
+        The model's folder, and the pooled scores if several folds have finished.
     """
     require("nnunetv2")
     request = Request.of(dataset, options)

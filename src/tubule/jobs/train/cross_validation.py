@@ -64,7 +64,7 @@ def cross_validate(
     labels = [file for path in refined.values() for file in (path, changes_path(path), doubts_path(path))]
     outputs = [*evaluation_files(out, [REFINED, ALONE], alone), out / REPORT, *(labels if refine else ())]
     with claiming_results(out.parent, outputs, job="cross-validation", overwrite=request.overwrite) as claim:
-        changes = {}
+        changes: dict[str, Any] = {}
         for examples, cases in held_out:
             for case in cases:
                 if not examples.file(case).exists():

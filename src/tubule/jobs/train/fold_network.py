@@ -1,6 +1,9 @@
 """Train the network of one fold, and say how it goes."""
 
 import logging
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 from tubule.errors import InputError
@@ -53,20 +56,7 @@ def train_network(
             + (f", from epoch {done} on." if done else ".")
         )
 
-        def after_epoch(record: dict[str, Any]) -> None:
-            last = {key: curve[-1] for key, curve in record["curves"].items()}
-            epoch = len(record["curves"]["train_loss"])
-            terms = ", ".join(
-                f"{key.removeprefix('train_')} {value:.3f}"
-                for key, value in last.items()
-                if key.startswith("train_")
-            )
-            left = duration(record["seconds"] / epoch * (epochs - epoch))
-            log.info(
-                f"Epoch {epoch}/{epochs}: {terms}; validation Dice {last['pseudo_dice']:.3f}; {left} left"
-            )
-
-        with progress("Training", (epochs - done) * steps) as advance:
+        with _Display(progress, epochs, steps, done) as display:
             launch.train_fold(
                 project,
                 name,
@@ -74,10 +64,41 @@ def train_network(
                 device=device,
                 threads=hardware.threads,
                 validate=validate,
-                after_step=advance,
-                after_epoch=after_epoch,
+                after_step=display.after_step,
+                after_epoch=display.after_epoch,
             )
     return read_record(folder.record)
+
+
+class _Display(ExitStack):
+    """Shows a training's progress. Its clock starts after the first step, since setting up takes far longer."""
+
+    def __init__(self, progress: Progress, epochs: int, steps: int, epochs_done: int) -> None:
+        super().__init__()
+        self._progress, self._epochs = progress, epochs
+        self._left = (epochs - epochs_done) * steps
+        self._advance: Callable[[], None] | None = None
+        self._start, self._left_at_start = 0.0, 0
+
+    def after_step(self) -> None:
+        self._left -= 1
+        if self._advance is None:
+            self._start, self._left_at_start = time.monotonic(), self._left
+            self._advance = self.enter_context(self._progress("Training", self._left + 1))
+        self._advance()
+
+    def after_epoch(self, record: dict[str, Any]) -> None:
+        last = {key: curve[-1] for key, curve in record["curves"].items()}
+        terms = ", ".join(
+            f"{key.removeprefix('train_')} {value:.3f}"
+            for key, value in last.items()
+            if key.startswith("train_")
+        )
+        epoch = len(record["curves"]["train_loss"])
+        line = f"Epoch {epoch}/{self._epochs}: {terms}; validation Dice {last['pseudo_dice']:.3f}"
+        if timed := self._left_at_start - self._left:
+            line += f"; {duration((time.monotonic() - self._start) / timed * self._left)} left"
+        log.info(line)
 
 
 def announce(project: Project, name: str, folds: list[Fold], hardware: Hardware) -> None:
@@ -85,14 +106,14 @@ def announce(project: Project, name: str, folds: list[Fold], hardware: Hardware)
     from tubule.integrations.nnunet import devices
 
     configuration = project.configuration(name)
-    if ModelNotes.of(configuration).settings.quick or devices.choose_device(hardware.device).type != "cpu":
+    if ModelNotes.of(configuration).settings.size or devices.choose_device(hardware.device).type != "cpu":
         return
     step = devices.cpu_step_seconds(configuration, *project.network_ends())
     epochs, steps = _schedule(configuration)
     log.warning(
         f"On this CPU, {epochs} epochs of {steps} steps will take roughly "
         f"{duration(step * steps * epochs * len(folds))}. "
-        "--quick sizes a run for a CPU; give that one a new -o or --name."
+        "--quick and --medium size a run for a CPU; give that one a new -o or --name."
     )
 
 

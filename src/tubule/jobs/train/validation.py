@@ -46,9 +46,9 @@ def learned_nothing(fold: FoldFolder, test_dice: float | None = None) -> str | N
     if not dice < _LEAST_DICE:
         return None
     epochs = len(record["curves"]["train_loss"])
-    longer = f"Train longer in a new folder, such as with --epochs {4 * epochs}" + (
-        ", or without --quick on a GPU" if record["settings"]["quick"] else ""
-    )
+    longer = f"Train longer in a new folder, such as with --epochs {4 * epochs}"
+    if record["settings"]["quick"]:
+        longer += ", or with --medium"
     look = "Also make sure, in a viewer, that the labels lie on vessels that the images show."
     if summary["Dice"] >= _LEAST_DICE:
         advice = (

@@ -22,7 +22,7 @@ from tubule.geometry.axes import AxisOrder
 from tubule.integrations.nnunet.mirroring import choose_axis, choose_pairs
 from tubule.integrations.nnunet.project import Project, project_in
 from tubule.integrations.nnunet.records import FORMAT, RUN_RECORD, read_record, refuse_changes, versions
-from tubule.integrations.nnunet.settings import AS_PUBLISHED, Settings
+from tubule.integrations.nnunet.settings import Settings
 from tubule.io import Claim, to_lps, write_json
 from tubule.jobs.plan.choice import Plan
 from tubule.jobs.plan.configure import configure
@@ -42,13 +42,6 @@ _READ_BACK = (DEMO_DATA, _SPLIT, "names.json")
 """What Tubule itself puts into the folder as an input."""
 _FOLDS = 5
 _REMEDY = "Repeat the first command to continue it, or choose another -o."
-_FIRST_DEFAULTS = {
-    "rule": "fdps",
-    "loss": "skeleton-recall",
-    "skeleton": "mpc",
-    "refine": False,
-} | AS_PUBLISHED
-"""Those of release 0.1.0, whose runs did not record them."""
 
 log = logging.getLogger("tubule")
 
@@ -84,12 +77,12 @@ class Workspace:
         stored = read_record(out / RUN_RECORD) if (out / RUN_RECORD).exists() else None
         if stored is None:
             refuse_foreign(out, [DEMO_DATA] if source.path == out / DEMO_DATA else [])
-        defaults = dict(stored.get("defaults", _FIRST_DEFAULTS)) if stored else {"refine": True}
-        refine, before = defaults.pop("refine"), stored["settings"] if stored else {}
-        settings = request.settings(Settings(**defaults), before.get("pretrained"))
+        defaults, refine = _defaults(stored)
+        before = stored["settings"] if stored else {}
+        settings = request.settings(defaults, before.get("pretrained"))
         job = asdict(settings) | {"configuration": request.configuration, "command": command}
         if stored:
-            refuse_changes(asdict(Settings(**defaults)) | before, job, source=out, remedy=_REMEDY)
+            refuse_changes(asdict(defaults) | before, job, source=out, remedy=_REMEDY)
 
         dataset = source.open()
         dataset.require_plain_classes()
@@ -297,6 +290,15 @@ class Workspace:
             }
             for validation in (self.split.validation, *held)
         ]
+
+
+def _defaults(record: dict[str, Any] | None) -> tuple[Settings, bool]:
+    """Return the settings that hold where none are given, and whether to refine. A run keeps its first ones."""
+    if record is None:
+        return Settings(), True
+    stored = dict(record.get("defaults", {"refine": False}))  # Release 0.1.0 recorded none.
+    refine = stored.pop("refine")
+    return Settings.stored(stored), refine
 
 
 def _check_means(request: Request) -> None:
