@@ -12,7 +12,6 @@ from tubule.execution.stages import Progress, silent
 from tubule.execution.threads import one_blas_thread
 from tubule.probabilities import Probabilities
 from tubule.refining.calibration import Calibration
-from tubule.refining.misfits import foreground_volume, is_flooded
 from tubule.refining.knowledge import Anatomy
 from tubule.refining.learning import (
     checked,
@@ -22,6 +21,7 @@ from tubule.refining.learning import (
     solid_values,
     true_examples,
 )
+from tubule.refining.misfits import foreground_volume, is_flooded
 from tubule.refining.namer import Namer
 from tubule.refining.refiner import Refiner
 from tubule.refining.steps import Steps

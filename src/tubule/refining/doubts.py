@@ -42,7 +42,9 @@ def find_doubts(tree: Tree, names: np.ndarray, chances: np.ndarray, size: float)
     wrong = rivals.sum(axis=1)
     rivals = tree.smoothed(rivals, _REACH * size, within=names)
     others, unsure = rivals.argmax(axis=1), rivals.sum(axis=1) >= _UNSURE
-    alike = unsure & unsure[tree.parents] & (names == names[tree.parents]) & (others == others[tree.parents])
+    # A stretch ends where its name does, or where its rival gives way to quite another.
+    same_rival = rivals[tree.parents, others] > rivals[tree.parents].max(axis=1) / 2
+    alike = unsure & unsure[tree.parents] & (names == names[tree.parents]) & same_rival
     named = np.bincount(names + 1, lengths, chances.shape[1] + 1)[1:]
     doubts = []
     for nodes in grouped(rows[unsure], first_of_stretch(tree.parents, alike)[unsure]):

@@ -14,8 +14,8 @@ from tubule.foreground import Foreground
 from tubule.geometry import onto_grid, reorientation_between
 from tubule.probabilities import Probabilities
 from tubule.refining.case import Case, is_binary, unnamed_values
-from tubule.refining.labelled_trees import Example, true_shares
 from tubule.refining.knowledge import CaseAnatomy
+from tubule.refining.labelled_trees import Example, true_shares
 from tubule.refining.solids import solid_classes
 from tubule.volume import Labels, Volume, as_volume
 

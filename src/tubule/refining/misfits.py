@@ -20,15 +20,20 @@ _MOST_DEGREES = 60
 """The namer has hardly seen a greater turn, at which it may take one side for the other."""
 _LEAST_CLASSES = 4
 """With fewer, nearly any tree can be laid on the template."""
-_ON_COURSE, _LEAST_ON_COURSE = 3.0, 0.6
-"""Most of a tree must lie within so many deviations of its classes' courses."""
-_MISSING = 0.35
-"""So many of the classes that every case has may be missing from the view."""
+_ON_COURSE = 2.5
+"""A node lies on its class's course within so many deviations."""
+_LEAST_MATCH = 0.32
+"""With an atlas of brains, other organs and heads the wrong way round matched by 0.29 at most. Other labelled
+brains matched by 0.65 or more, and masks with far more vessels than the atlas knew by 0.3 to 0.6."""
+_USUAL = 0.8
+"""A class that this share of the cases has is looked for."""
 
 _SPREAD = 1.5
 """Without a template, a tree may spread this many times more or less than any of the atlas's."""
 _MISPLACED, _MISPLACED_OF_ONE = 2.5, 4.0
 """And the median class may lie so many deviations from its usual middle. That says less among few classes."""
+_MISSING = 0.35
+"""This share of the classes that every case has may be missing."""
 
 
 class MisfitError(Exception):
@@ -50,34 +55,36 @@ def is_flooded(volume: Volume, probabilities: Probabilities | None, largest: flo
 
 def check_fit(guess: Guess, shares: np.ndarray, anatomy: Anatomy) -> None:
     """Raise `MisfitError` unless nodes with these (N, C) shares of the classes make a plausible case."""
-    lengths = guess.tree.lengths @ shares
-    found = np.flatnonzero(lengths[1:]) + 1
+    found = np.flatnonzero(shares[:, 1:].any(axis=0)) + 1
     if not len(found):
         raise MisfitError("none of it looks like the atlas's vessels")
-    if guess.template:
-        _check_pose(guess, shares, len(found))
-    else:
+    if not guess.template:
         _check_whole(guess, shares, anatomy, found)
-    usual = (anatomy.presence == 1) & (guess.in_view > 0.5)
-    missing = np.count_nonzero(usual & (lengths == 0))
-    if missing > max(1, _MISSING * usual.sum()):
-        raise MisfitError(
-            f"it lacks {missing} of the {usual.sum()} classes that every case of the atlas has there"
-        )
-
-
-def _check_pose(guess: Guess, shares: np.ndarray, class_count: int) -> None:
-    assert guess.template
-    pose, tree, names = guess.pose, guess.tree, shares.argmax(axis=1)
-    if class_count < _LEAST_CLASSES:
+    elif len(found) < _LEAST_CLASSES:
         raise MisfitError("it shows too few vessels to tell where they lie")
-    if not _SCALES[0] <= 1 / pose.scale <= _SCALES[1]:
-        raise MisfitError(f"it would be {1 / pose.scale:.2g} times as large as the atlas's cases")
-    on_course = guess.template.distances(tree.points, names) < _ON_COURSE
-    if tree.lengths @ on_course < _LEAST_ON_COURSE * tree.lengths[names > 0].sum():
+    elif _match(guess, shares.argmax(axis=1), anatomy) < _LEAST_MATCH:
         raise MisfitError("most of its vessels lie far from where the atlas has them")
-    if pose.angle > _MOST_DEGREES:
-        raise MisfitError(f"it would be turned by {pose.angle:.0f} degrees, so that its sides are uncertain")
+    elif not _SCALES[0] <= 1 / guess.pose.scale <= _SCALES[1]:
+        raise MisfitError(f"it would be {1 / guess.pose.scale:.2g} times as large as the atlas's cases")
+    elif guess.pose.angle > _MOST_DEGREES:
+        raise MisfitError(f"it would be turned by {guess.pose.angle:.0f} degrees, so its sides are uncertain")
+
+
+def _match(guess: Guess, names: np.ndarray, anatomy: Anatomy) -> float:
+    """Average two shares: of the classes' lengths that lie on their courses, and of the usual courses that is found.
+
+    The second lets a tree have more vessels than the atlas knows, and the first lets it have fewer.
+    """
+    assert guess.template
+    tree, width = guess.tree, len(anatomy.presence)
+    on_course = guess.template.distances(tree.points, names) < _ON_COURSE
+    sound = np.bincount(names, tree.lengths * on_course * guess.chances[np.arange(len(names)), names], width)
+    found, usual = np.unique(names[names > 0]), (anatomy.presence > _USUAL) & (guess.in_view > 0.5)
+    if not len(found):
+        return 0.0
+    own = sound[found] / np.bincount(names, tree.lengths)[found]
+    covered = sound[usual] / (np.exp(anatomy.log_lengths[0]) * guess.in_view)[usual]
+    return (own.mean() + covered.clip(max=1).sum() / max(len(covered), 1)) / 2
 
 
 def _check_whole(guess: Guess, shares: np.ndarray, anatomy: Anatomy, found: np.ndarray) -> None:
@@ -93,3 +100,6 @@ def _check_whole(guess: Guess, shares: np.ndarray, anatomy: Anatomy, found: np.n
     places -= np.median(places - anatomy.places[0, found], axis=0)
     if np.median(anatomy.distances(places, found)) > _MISPLACED + _MISPLACED_OF_ONE / len(found):
         raise MisfitError("most of its vessels lie far from where the atlas has them")
+    usual = np.flatnonzero(anatomy.presence == 1)
+    if (missing := len(np.setdiff1d(usual, found))) > max(1, _MISSING * len(usual)):
+        raise MisfitError(f"it lacks {missing} of the {len(usual)} classes that every case of the atlas has")

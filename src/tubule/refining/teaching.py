@@ -8,9 +8,9 @@ import numpy as np
 from tubule.execution.stages import Progress
 from tubule.refining import perceptron
 from tubule.refining.calibration import Calibration
-from tubule.refining.labelled_trees import Example
 from tubule.refining.features import node_features, voxel_features
 from tubule.refining.knowledge import Anatomy
+from tubule.refining.labelled_trees import Example
 from tubule.refining.namer import Namer
 from tubule.refining.naming import NAMER_FLOOR, choose_names
 from tubule.refining.steps import Steps
@@ -31,6 +31,7 @@ _OFF_CENTRE = 0.6
 _MOST_NODES = 250
 """So many nodes are drawn from a variant. With more, the namer learns each variant by heart."""
 _VARIANTS_PER_ROUND, _VARIANTS_PER_STEP = 40, 20
+_LEAST_ROUNDS, _MOST_ROUNDS, _MANY_CASES = 10, 60, 12
 _FOLDS, _MOST_TRIALS = 6, 20
 """Of at least so many cases, each perceptron goes without another sixth, and is tried on so many of those."""
 
@@ -44,8 +45,9 @@ class _Effort:
 
     @classmethod
     def of(cls, width: int, example_count: int, factor: float) -> "_Effort":
-        """The work grows with the number of classes, and hardly with the cases."""
-        rounds = max(1, int(factor * np.clip(1.5 * width, 10, 60)))
+        """The work grows with the number of classes. A few cases are learned by heart in less."""
+        share = factor * min(1, example_count / _MANY_CASES) ** 0.4
+        rounds = max(1, round(share * min(1.5 * width, _MOST_ROUNDS)), round(factor * _LEAST_ROUNDS))
         variants = int(
             np.clip(3 * example_count, _VARIANTS_PER_ROUND * rounds, 2 * _VARIANTS_PER_ROUND * rounds)
         )
