@@ -170,9 +170,9 @@ def test_a_case_that_was_interrupted_while_writing_is_done_again(model, scans, t
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("tubule.jobs.predict.case.write_probabilities", interrupt)
         predict(model, scans, tmp_path / "labels", probabilities=True, hardware=ONE)
-    assert not (tmp_path / "labels").exists()
-    made = predict(model, scans, tmp_path / "labels", hardware=ONE)
-    assert (len(made.files), made.skipped) == (2, [])
+    assert list(list_cases(tmp_path / "labels")) == ["a 10:30"]
+    made = predict(model, scans, tmp_path / "labels", probabilities=True, hardware=ONE)
+    assert (len(made.probabilities), made.skipped) == (2, [])
 
 
 def test_the_ledger_of_the_first_release_still_counts(model, scans, tmp_path):

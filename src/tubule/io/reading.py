@@ -13,7 +13,7 @@ from tubule.geometry.numbering import common_numbering, is_placeholder, numberin
 from tubule.io.atomic import PathLike
 from tubule.io.endings import ending_of, is_dicom
 from tubule.io.folders import case_files
-from tubule.io.formats import open_file
+from tubule.io.formats import read_segments
 from tubule.io.labels import read_labels
 from tubule.io.messages import blaming, mention
 from tubule.io.names import Names, names_near, read_names
@@ -116,7 +116,7 @@ def _own_names(path: Path, declared: Mapping[int, str]) -> dict[int, str]:
         if path.is_dir():
             own = dict(enumerate(case_files(path), max(declared, default=0) + 1))
         elif is_dicom(path) or ending_of(path) in _ENDINGS_WITH_NAMES:
-            segments = open_file(path, labels=True).segments
+            segments = read_segments(path)
             fresh = itertools.count(max((segment.value for segment in segments), default=0) + 1)
             for segment in segments:  # Slicer's layers each count from 1.
                 own[next(fresh) if segment.value in own else segment.value] = segment.name

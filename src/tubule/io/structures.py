@@ -28,7 +28,7 @@ def merge_structures(
     # Cut the runs wherever any begins or ends, so that two pieces are either equal or apart.
     cuts = np.unique(np.concatenate([starts, stops]))
     first = np.searchsorted(cuts, starts)
-    counts = np.searchsorted(cuts, stops) - np.searchsorted(cuts, starts)
+    counts = np.searchsorted(cuts, stops) - first
     piece = np.arange(counts.sum()) + np.repeat(first - np.cumsum(counts) + counts, counts)
     values = np.repeat(values, counts)
     ranks = _ranks(values, names, priority)
@@ -59,7 +59,8 @@ def _overlap_message(
         voxels[names.get(one, str(one)), names.get(other, str(other))] += length
     pairs = voxels.most_common(_PAIRS_SHOWN)
     listed = "; ".join(f"'{one}' and '{other}': {count}" for (one, other), count in pairs)
-    listed += "; ..." * (len(voxels) > len(pairs))
+    if len(voxels) > len(pairs):
+        listed += "; ..."
     involved = dict.fromkeys(name for pair in voxels for name in pair)
     return (
         f"its structures overlap in {voxels.total()} voxels ({listed}), but a voxel has one class. "

@@ -81,7 +81,7 @@ def learn_atlas(
         *made.values(),
         *map(find_probabilities, made.values()),
     ]
-    with io.claiming([out], job="atlas", inputs=inputs, overwrite=overwrite) as claim:
+    with io.claiming([out], job="atlas", inputs=inputs, overwrite=overwrite, cohort=truths) as claim:
         cases = Workers(threads, progress=progress).map_all("Reading", read, truths)
         volumes, guessed, chances = zip(*cases.values(), strict=True)
         io.warn_if_pixels([volume.grid for volume in volumes])

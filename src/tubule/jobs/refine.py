@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tubule import io
-from tubule.checks import are_binary_masks
 from tubule.errors import InputError, concerning
 from tubule.execution.memory import reserve
 from tubule.execution.stages import Progress, silent
@@ -18,7 +17,6 @@ from tubule.probabilities import Probabilities
 from tubule.refining import Atlas, Refined, refine
 from tubule.refining.changes import FORMAT
 from tubule.refining.islands import IslandLimits, Limit, remove_islands
-from tubule.refining.own_values import atlas_values, in_own_values, in_values
 from tubule.refining.storage import atlas_path, changes_path, doubts_path, write_changes
 from tubule.volume import Volume
 
@@ -161,19 +159,13 @@ class _Method:
     def apply(self, volume: Volume, probabilities: Probabilities | None) -> Refined:
         if self.atlas is None:
             return remove_islands(volume, **vars(self.limits))
-        by_atlas = partial(
-            refine, atlas=self.atlas, bare=self.bare, remove_unnamed=self.remove_unnamed, warn=False
-        )
-        is_mask = are_binary_masks([volume.foreground.classes.tolist()])
-        if (
-            self.bare
-            or (self.bare is None and is_mask)
-            or not (values := atlas_values(volume, self.atlas.names))
-        ):
-            return by_atlas(volume, probabilities=probabilities)
-        probabilities = probabilities and probabilities.renumbered(values)
-        return in_own_values(
-            by_atlas(in_values(volume, values), probabilities=probabilities, bare=False), volume.names
+        return refine(
+            volume,
+            self.atlas,
+            probabilities=probabilities,
+            bare=self.bare,
+            remove_unnamed=self.remove_unnamed,
+            warn=False,
         )
 
 

@@ -113,10 +113,11 @@ class Delivery:
                 io.write_labels(case.labels, result, like=result)
             if "unrefined" in files:
                 io.write_labels(files["unrefined"], network.volume, like=network.volume)
-            if "probabilities" in files:
-                write_probabilities(files["probabilities"], network.probabilities, result.grid)
             if isinstance(result, Refined):
                 write_changes(case.labels, result)
+        if "probabilities" in files:  # They are large, and a full disk should not cost the labels.
+            with claim.writing(adding_to=case.labels):
+                write_probabilities(files["probabilities"], network.probabilities, result.grid)
         return True
 
     def _possible(self, case: ScanFiles) -> dict[str, Path]:
