@@ -1,11 +1,12 @@
 """How far ten corrections on the review page take a bare brain mask. Every case is named by an atlas without it.
 
-Learning the atlases takes minutes, so a folder given as an argument keeps them for the next run.
+A scripted reviewer, who knows the truth, makes the one correction that gains most. `--sizes 3 --folds 1` takes
+about a minute.
 """
 
 import harness  # isort: skip
 
-import sys
+import argparse
 import tempfile
 from pathlib import Path
 
@@ -18,18 +19,21 @@ from tubule.refining.pieces import Pieces, painted
 from tubule.reviewing.editor import mirror_classes
 
 BRAINS = harness.DATA / "topbrain"
-CORRECTIONS = 10
-FOLDS = 6
+SCORED_AFTER = (0, 5, 10)
+FOLDS = 3
 MISTAKES_SEEN = 8
 """The reviewer weighs what could be done about so many of the costliest mistakes."""
 PLACES_TRIED = 5
 """And clicks at so many places in each."""
 
 
-def mean_dice(truth, labels):
-    width = max(truth.max(), labels.max()) + 1
-    sizes = np.bincount(truth, minlength=width) + np.bincount(labels, minlength=width)
-    return np.mean(2 * np.bincount(truth[truth == labels], minlength=width)[sizes > 0] / sizes[sizes > 0])
+def confusion(truth, labels, width):
+    return np.bincount(truth * width + labels, minlength=width**2).reshape(width, width)
+
+
+def mean_dice(counts):
+    sizes = counts.sum(axis=0) + counts.sum(axis=1)
+    return np.mean(2 * counts.diagonal()[sizes > 0] / sizes[sizes > 0])
 
 
 def mistakes(editor, truth):
@@ -64,65 +68,71 @@ def selections(editor, piece):
 def best_correction(case, truth):
     """Return the request that gains most Dice."""
     editor, names = case.editor, case.table.names
-    mirrored = np.arange(max(names) + 1)
-    for label, other in mirror_classes(names).items():
-        mirrored[label] = other
-    options = []
+    width, mirrors = max(names) + 1, mirror_classes(names)
+    mirrored = np.array([mirrors.get(label, label) for label in range(width)])
+    counts, options = confusion(truth, editor.labels, width), []
     for piece in mistakes(editor, truth):
         label = truth[piece[0]]
         for selection in selections(editor, piece):
             try:
-                chosen = case.select(selection)
+                chosen = np.flatnonzero(case.select(selection))
             except InputError:  # No vessel joins the two points.
                 continue
+            true, given = truth[chosen], editor.labels[chosen]
+            rest = counts - confusion(true, given, width)
             outcomes = [({"action": "rename", "name": names[label]}, label)]
             if mirrored[editor.labels[piece[0]]] == label:
-                outcomes.append(({"action": "swap_sides"}, mirrored[editor.labels]))
+                outcomes.append(({"action": "swap_sides"}, mirrored[given]))
             for request, labels in outcomes:
-                score = mean_dice(truth, np.where(chosen, labels, editor.labels))
+                score = mean_dice(rest + confusion(true, labels, width))
                 options.append((score, request | {"selection": selection}))
     return max(options, key=lambda option: option[0])[1]
 
 
 def reviewed(truth, atlas, folder):
-    """Correct a case through the calls that the page makes, and score the confirmed file after each correction."""
+    """Correct a case through the calls that the page makes, and score the file that confirming it gives."""
     io.write_labels(folder / "masks" / "case.nii.gz", truth.foreground.merged(), like=truth.grid)
-    with opened(
-        folder / "masks", folder / "checked", atlas=atlas, reading=io.Reading(names=truth.names)
-    ) as session:
+    reading, scores = io.Reading(names=truth.names), []
+    with opened(folder / "masks", folder / "checked", atlas=atlas, reading=reading) as session:
 
         def send(request):
             session.edit(0, request | {"revision": session.case(0)["state"]["revision"]})
 
-        scores = []
-        for turn in range(CORRECTIONS + 1):
+        for turn in range(max(SCORED_AFTER) + 1):
             if turn:
                 with session.opened(0) as case:
                     request = best_correction(case, classes_at(truth.foreground, case.editor.support.voxels))
                 send(request)
-            send({"action": "confirm"})
-            checked = io.read_labels(folder / "checked" / "case.nii.gz")
-            scores.append(evaluate(truth, checked, metrics=("dice",), threads=1).summary["dice"])
+            if turn in SCORED_AFTER:
+                send({"action": "confirm"})
+                checked = io.read_labels(folder / "checked" / "case.nii.gz")
+                scores.append(evaluate(truth, checked, metrics=("dice",), threads=1).summary["dice"])
     return scores
 
 
-def main(kept):
+def main(kept, sizes, folds):
     names = io.read_names(BRAINS / "dataset.json")
     brains = [io.read_labels(path, names=names) for path in io.list_cases(BRAINS / "labelsTr").values()]
-    harness.print_header("Cases in the atlas", "Uncorrected", "After 5", "After 10", "Worst case after 10")
-    for size in (len(brains) - len(brains) // FOLDS, 3):
+    harness.print_header(
+        "Cases in the atlas", *(f"Dice after {count}" for count in SCORED_AFTER), "Worst case"
+    )
+    for size in sizes:
         scores = []
-        for fold in range(FOLDS):
-            others = [brains[(fold + step) % len(brains)] for step in range(len(brains)) if step % FOLDS]
+        for fold in range(folds):
+            others = [brain for number, brain in enumerate(brains) if number % FOLDS != fold]
             if not (atlas := kept / f"atlas_{size}_{fold}.npz").exists():
-                Atlas.learn(others[:size]).save(atlas)
+                Atlas.learn(np.roll(others, -fold * len(others) // FOLDS)[:size]).save(atlas)
             for truth in brains[fold::FOLDS]:
                 with tempfile.TemporaryDirectory() as folder:
                     scores.append(reviewed(truth, atlas, Path(folder)))
-        means = np.mean(scores, axis=0)
-        harness.print_row(size, means[0], means[5], means[-1], np.min(scores, axis=0)[-1])
+        harness.print_row(size, *np.mean(scores, axis=0), np.min(scores, axis=0)[-1])
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[12, 3], help="Cases in the atlas, up to 12.")
+    parser.add_argument("--folds", type=int, default=FOLDS, help="Each has six cases.")
+    parser.add_argument("--atlases", type=Path, help="A folder that keeps them for the next run.")
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1] if sys.argv[1:] else scratch))
+        main(given.atlases or Path(scratch), given.sizes, given.folds)

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from tubule import Atlas, InputError, evaluate, read_labels, refine, write_labels
 from tubule.cli import main
-from tubule.findings.patch import Patch
+from tubule.findings.differences import Patch
 from tubule.jobs.refine import refine_files
 from tubule.refining.storage import write_changes
 

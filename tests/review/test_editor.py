@@ -203,6 +203,6 @@ def test_without_an_atlas_the_doubts_are_unnamed_and_stray_pieces():
 
 def test_the_atlas_s_names_are_offered_first_and_then_neighbours_and_the_mirror_image():
     editor = Editor(named(tree(2)))
-    offered = ranked_names(editor, editor.stretch((57, 60)), lambda voxel: [(3, 0.5), (7, 0.25)])
+    offered = ranked_names(editor, editor.stretch((57, 60)), lambda *_: [(3, 0.5), (7, 0.25)])
     assert offered == {7: pytest.approx(0.25), 1: None, 2: None}
     assert list(offered) == [7, 1, 2]

@@ -239,11 +239,10 @@ def test_an_empty_mask_can_be_confirmed(tmp_path):
         assert edit(session, 0, "confirm")["status"] == "confirmed"
 
 
-@pytest.mark.xfail(reason="changes.json has no patch yet")
 def test_what_an_earlier_refining_changed_can_be_taken_back_without_the_atlas(cohorts, atlas, tmp_path):
     refine_files(cohorts[3] / "wrong" / "a.nii.gz", tmp_path / "refined" / "a.nii.gz", atlas)
     with opened(tmp_path / "refined", tmp_path / "out") as session:
-        assert "R-arm" in classes_of(session, 0)
+        assert io.read_labels(tmp_path / "refined" / "a.nii.gz").array[71, 8, 9] == 0
         for change in range(len(session.case(0)["state"]["changes"])):
             edit(session, 0, "take_back", selection={"mode": "change", "change": change})
         edit(session, 0, "confirm")

@@ -103,16 +103,14 @@ def test_each_correction_of_a_prediction_with_undo_after_a_kill(visit, cohorts, 
 def test_what_refining_changed_is_seen_and_taken_back(visit, cohorts, atlas, tmp_path):
     with serving(cohorts[3] / "wrong" / "a.nii.gz", "-o", tmp_path, "--atlas", atlas) as server:
         page = visit(server)
-        page.keys("c")
-        page.settle()
-        page.pick(57, 8, 60)
-        page.keys("r")
-        assert page.texts("#places .name")[0] == "R-arm was L-arm"
-        page.keys("c")
+        page.click("#tabs button", "Refined")
+        page.click("#places button", "trunk removed")
         assert page.text("#comparing") == "Before refining"
+        page.keys("c")
+        assert page.text("#comparing") == ""
         page.keys("t", "Shift+Enter")
         assert page.text("#status") == "confirmed"
-    assert io.read_labels(tmp_path / "a.nii.gz").array[57, 8, 60] == 2
+    assert io.read_labels(tmp_path / "a.nii.gz").array[71, 8, 9] == 1
 
 
 def test_the_vessel_s_figures_follow_each_correction(visit, cohorts, tmp_path):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tubule.errors import InputError, check_format
-from tubule.findings.patch import Patch
+from tubule.findings.differences import Patch
 from tubule.io import blaming, case_name, replacing, write_json
 from tubule.io.atomic import PathLike
 from tubule.io.markups import slicer_points

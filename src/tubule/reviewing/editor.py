@@ -11,7 +11,7 @@ from scipy.sparse import csgraph
 from tubule._kernels.lazy import lazy
 from tubule.errors import InputError
 from tubule.findings import classes_at
-from tubule.findings.patch import Patch
+from tubule.findings.differences import Patch
 from tubule.foreground import Foreground
 from tubule.refining.pieces import painted
 from tubule.reviewing.scaffold import Scaffold
@@ -24,7 +24,15 @@ _SLANT = 2.0
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """One correction: its `action`, such as "rename", and the `patch` of the voxels that it changed."""
+    """One correction.
+
+    Attributes
+    ----------
+    action : str
+        The method that made it, such as "rename".
+    patch : Patch
+        The voxels that it changed, as they were (`old`) and as they became (`new`).
+    """
 
     action: str
     patch: Patch

@@ -1,6 +1,5 @@
 """Where a reviewer should look, and which names to offer."""
 
-from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,12 +12,14 @@ from tubule.reviewing.editor import Editor, mirror_classes
 MOST_PLACES = 50
 """No list is longer. The smallest changes beyond it are listed as one."""
 
-_ASKED_PLACES = 12
-"""At so many voxels of a selection the atlas is asked for names."""
+_ASKED_PLACES, _ASKED_NAMES = 100, 8
+"""At so many voxels of a selection the atlas is asked for so many names."""
 _LEAST_CHANCE = 0.01
+_BULK = 0.5
+"""A class without a piece of this share comes in many, as a retina's veins do, and none of them is astray."""
 
-Likeliest = Callable[[tuple[int, ...]], list[tuple[int, float]]]
-"""Gives an atlas's classes at an array index, with their probabilities."""
+Likeliest = Callable[[np.ndarray, int], list[tuple[int, float]]]
+"""As `Refined.likeliest`."""
 
 
 class Change(NamedTuple):
@@ -53,7 +54,8 @@ def loose_ends(editor: Editor, unnamed: int | None) -> list[int]:
     """
     labelled = np.flatnonzero(editor.labels)
     pieces = Pieces(painted(editor.support, editor.labels))
-    loose = np.flatnonzero((pieces.ranks > 1) | (pieces.classes == unnamed))
+    has_bulk = np.isin(pieces.classes, pieces.classes[pieces.shares >= _BULK])
+    loose = np.flatnonzero((has_bulk & (pieces.ranks > 1)) | (pieces.classes == unnamed))
     largest = loose[np.argsort(-pieces.sizes[loose], kind="stable")[:MOST_PLACES]]
     kept = np.isin(pieces.of_voxel, largest)
     groups = grouped(labelled[kept], pieces.of_voxel[kept])
@@ -78,13 +80,10 @@ def ranked_names(
     numbers = np.flatnonzero(selection & (editor.labels > 0))
     if not len(numbers):
         return {}
-    chances: Counter[int] = Counter()
     asked = numbers[np.linspace(0, len(numbers) - 1, _ASKED_PLACES).astype(int)]
-    for voxel in editor.voxels[asked].tolist() if likeliest else ():
-        assert likeliest
-        chances.update({label: chance / _ASKED_PLACES for label, chance in likeliest(tuple(voxel))})
+    chances = dict(likeliest(editor.voxels[asked], _ASKED_NAMES)) if likeliest else {}
     ranked: dict[int, float | None] = {
-        label: chance for label, chance in chances.most_common() if chance >= _LEAST_CHANCE
+        label: chance for label, chance in chances.items() if chance >= _LEAST_CHANCE
     }
     ends = editor.scaffold.numbers[editor.scaffold.skeleton.edges]
     ends = ends[selection[ends[:, 0]] != selection[ends[:, 1]]]
@@ -92,7 +91,7 @@ def ranked_names(
     others = [
         *editor.labels[ends].ravel().tolist(),
         mirrors.get(int(own[len(own) // 2]), 0),
-        *(label for label, _ in chances.most_common()),
+        *chances,
         *(label for step in reversed(editor.steps) for label in step.patch.new.classes.tolist()),
     ]
     ranked |= {label: None for label in others if label not in ranked}

@@ -24,9 +24,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Reviewed:
-    """Each case's status when the review ended, and the message of each case that could not be opened.
+    """How a review ended.
 
-    A status is "unseen", "corrected" or "confirmed".
+    Attributes
+    ----------
+    cases : dict
+        Each case's status: "unseen", "corrected" or "confirmed".
+    errors : dict
+        The message of each case that could not be opened.
     """
 
     cases: dict[str, str]
@@ -73,6 +78,10 @@ def review(
         Open the page.
     announce : callable
         Is given the page's address, once the server listens.
+
+    Returns
+    -------
+    Reviewed
     """
     import uvicorn
 

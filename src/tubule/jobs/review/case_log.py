@@ -20,6 +20,11 @@ class Rating(NamedTuple):
     expected_dice: float | None = None
     misfit: bool = False
 
+    @classmethod
+    def of(cls, expected_dice: float | None, note: str | None) -> "Rating":
+        """Rate a case by what refining said about it."""
+        return cls(expected_dice, expected_dice is None and note is not None)
+
     @property
     def order(self) -> tuple[bool, bool, float]:
         """Sorts misfits first, then the least sure, and last the cases of which nothing is known."""
@@ -28,7 +33,7 @@ class Rating(NamedTuple):
 
 @dataclass(frozen=True)
 class CaseLog:
-    """What `review/logs/CASE.json` holds. Voxels are text, as `tubule.findings.patch` writes them.
+    """What `review/logs/CASE.json` holds. Voxels are text, as `tubule.findings.differences` writes them.
 
     Attributes
     ----------

@@ -46,7 +46,7 @@ def survey(preparer: Preparer, maps: Mapping[str, Path], rated: set[str], send: 
         except InputError as error:
             send(Surveyed(name, str(error)))
             continue
-        table, rating = preparer.table, start and Rating(start.expected_dice, start.note is not None)
+        table, rating = preparer.table, start and Rating.of(start.expected_dice, start.note)
         new = {value: table.names[value] for value in table.names.keys() - known.keys() - table.made}
         send(Surveyed(name, None, outline_digest(volume.foreground), rating, new))
 

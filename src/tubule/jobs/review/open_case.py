@@ -9,7 +9,7 @@ import numpy as np
 
 from tubule._kernels.lazy import lazy
 from tubule.errors import InputError, check_choice
-from tubule.findings.patch import Patch, labels_from_text, labels_to_text
+from tubule.findings.differences import Patch, labels_from_text, labels_to_text
 from tubule.foreground import Foreground
 from tubule.jobs.review.case_log import CaseLog, now
 from tubule.jobs.review.class_table import ClassTable

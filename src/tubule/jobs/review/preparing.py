@@ -6,17 +6,20 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tubule import io
 from tubule.checks import are_binary_masks
 from tubule.errors import InputError, check_format
-from tubule.findings.patch import Patch
+from tubule.findings.differences import Patch
 from tubule.foreground import Foreground
 from tubule.geometry.numbering import is_placeholder, numbering_by_name, renumbered, with_names
 from tubule.jobs.review.class_table import ClassTable
-from tubule.refining import UNNAMED, Atlas, changes, refine
+from tubule.refining import UNNAMED, Atlas, assess, changes, refine
 from tubule.refining.storage import changes_path
 from tubule.reviewing.hints import Likeliest
 from tubule.volume import Volume
+from tubule.wording import class_name, some_of
 
 MAX_FOREGROUND = 20_000_000
 """A browser cannot draw more."""
@@ -80,7 +83,21 @@ class Preparer:
 
     def _refined(self, start: Start, atlas: Atlas, *, bare: bool) -> Start:
         given = replace(start.volume, names={}) if bare else with_names(start.volume, atlas.names)
-        refined = refine(given, atlas, bare=bare, warn=False)
+        known = [
+            *atlas.classes,
+            *atlas.solid,
+            *(value for value, name in given.names.items() if name == UNNAMED),
+        ]
+        if bare or np.isin(given.foreground.classes, known).all():
+            refined = refine(given, atlas, bare=bare, warn=False)
+        else:  # As an atlas of the first few cases often does, it lacks some class.
+            refined = assess(given, atlas)
+            lacking = [
+                class_name(value, given.names) for value in np.setdiff1d(given.foreground.classes, known)
+            ]
+            refined = replace(
+                refined, message=f"Not refined, since the atlas does not know {some_of(lacking, 3)}."
+            )
         doubts = [asdict(place) for place in refined.doubts]
         result = Start(refined, None, doubts, refined.expected_dice, refined.message, refined.likeliest)
         unrefined = None if bare else start.unrefined or start.volume.foreground
@@ -93,9 +110,9 @@ class Preparer:
         values = self.table.adopt(start.volume.names, present)
         labels, *unrefined = (renumbered(one, values) for one in maps)
 
-        def likeliest(voxel: tuple[int, ...]) -> list[tuple[int, float]]:
+        def likeliest(voxels: np.ndarray, count: int) -> list[tuple[int, float]]:
             assert start.likeliest
-            return [(values.get(own, own), chance) for own, chance in start.likeliest(voxel)]
+            return [(values.get(own, own), chance) for own, chance in start.likeliest(voxels, count)]
 
         return replace(
             start,

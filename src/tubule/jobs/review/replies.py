@@ -8,9 +8,11 @@ import numpy as np
 
 from tubule.colours import class_colour
 from tubule.jobs.review.open_case import OpenCase, Request
-from tubule.jobs.review.scans import is_flat, planes_of
+from tubule.jobs.review.scans import planes_of
 from tubule.refining import UNNAMED
+from tubule.report.stage import is_flat
 from tubule.reviewing.hints import middle_of, ranked_names
+from tubule.sides import side_pairs
 from tubule.wording import class_name
 
 _UNNAMED_COLOUR = "#a9b1ba"
@@ -56,6 +58,7 @@ def state(case: OpenCase) -> dict[str, Any]:
     return {
         "revision": case.revision,
         "note": log.note,
+        "has_sides": bool(side_pairs(names)),
         "classes": [
             {
                 "name": class_name(value, names),

@@ -13,6 +13,7 @@ from tubule.foreground import Foreground
 from tubule.geometry import describe, reorientation_between
 from tubule.geometry.resampling import to_index
 from tubule.geometry.turning import nearest_axes
+from tubule.report.stage import is_flat
 from tubule.volume import Grid
 
 _SENT_TYPES = ("uint8", "int16", "uint16")
@@ -88,11 +89,6 @@ class Scan:
         nearest = np.rint(to_index(self._grid, self._own, points[:, -len(self._grid.shape) :])).astype(int)
         clipped = nearest.clip(0, np.subtract(self._own.shape, 1))
         return clipped, (clipped == nearest).all(axis=1)
-
-
-def is_flat(grid: Grid) -> bool:
-    """Tell whether a grid is 2D, or a volume of one slice."""
-    return len(grid.shape) == 2 or 1 in grid.shape
 
 
 def planes_of(grid: Grid) -> list[dict[str, Any]]:

@@ -15,7 +15,7 @@ from tubule import io
 from tubule.errors import InputError
 from tubule.jobs.review.session import NotSavedError, Session, StaleError
 
-_VIEWER = ("runs", "camera", "mesh", "solid", "flat", "marks", "steering")
+_VIEWER = ("runs", "camera", "mesh", "solid", "flat", "marks", "steering", "view")
 _SCRIPTS = ("link", "case", "views", "slices", "queue", "naming", "card", "places", "keys", "review")
 
 

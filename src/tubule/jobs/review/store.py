@@ -41,7 +41,7 @@ class Worked(NamedTuple):
     @classmethod
     def of(cls, log: CaseLog) -> "Worked":
         """Sum up a log."""
-        rating = Rating(log.expected_dice, log.note is not None)
+        rating = Rating.of(log.expected_dice, log.note)
         return cls(log.outline, log.output, log.confirmed is not None, log.classes, rating)
 
 

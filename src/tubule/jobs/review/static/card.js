@@ -66,8 +66,8 @@ class VesselCard {
       const place = `${this.#x(distances[at])} ${PLOT.height * (1 - diameter / widest)}`;
       return diameter === null ? "" : `${(diameters[at - 1] ?? null) === null ? "M" : "L"}${place}`;
     });
-    const bands = card.lesions.map(({ start, stop }) =>
-      drawn("rect", { x: this.#x(start), width: Math.max(2, this.#x(stop) - this.#x(start)), height: PLOT.height }),
+    const bands = card.lesions.map(({ start, stop, caveat }) =>
+      drawn("rect", { class: caveat ? "unsure" : "", x: this.#x(start), width: Math.max(2, this.#x(stop) - this.#x(start)), height: PLOT.height }),
     );
     $("#profile").replaceChildren(...bands, drawn("path", { d: steps.join("") }), drawn("path", { class: "here" }));
     this.#mark(card.here);
@@ -76,7 +76,7 @@ class VesselCard {
       const title = kind === "occlusion" || percent === null ? sentence(kind) : `${sentence(kind)} ${Math.round(percent)}%`;
       const onclick = () => this.review.focus(current.fromIndex(point));
       const text = make("span", { className: "name" }, title, caveat && make("em", {}, ` ${caveat}`));
-      return make("li", {}, make("button", { onclick, title: caveat }, text, make("small", {}, size)));
+      return make("li", {}, make("button", { onclick, title: caveat, className: caveat ? "unsure" : "" }, text, make("small", {}, size)));
     });
     $("#lesions").replaceChildren(...rows);
     $("#caveat").textContent = [card.caveat && sentence(card.caveat) + ".", !rows.length && "No lesion found."].filter(Boolean).join(" ");

@@ -18,7 +18,7 @@ class Case {
 
   take(state) {
     Object.assign(this, state, { labels: this.unpacked(state.labels), selected: null, comparing: false });
-    this.colours = [[0, 0, 0], ...this.classes.map(({ colour }) => [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16)))];
+    this.colours = [[0, 0, 0], ...this.classes.map(({ colour }) => channelsOf(colour))];
   }
 
   /** Return a value for each voxel. */

@@ -1,17 +1,11 @@
 // Every key, once. A button with `data-key` does what its key does, and the help lists those that have a text.
 
-const TURNS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-const TURN_STEP = 1 / 20;
-
 /** Return, for each group of the help, its entries: the keys, how they are shown, their text, and what they do. */
 function keysOf(review) {
   const { places, queue, names } = review;
   const digits = Array.from({ length: OFFERED }, (_, place) => `${place + 1}`);
-  const arrows = Object.keys(TURNS).flatMap((key) => [key, `Shift+${key}`]);
-  const steerBy = (key) => {
-    const [across, down] = TURNS[key.replace("Shift+", "")];
-    review.mainView.drag(across * TURN_STEP, down * TURN_STEP, { shiftKey: key.startsWith("Shift") });
-  };
+  const arrows = Object.keys(KEYS).flatMap((key) => [key, `Shift+${key}`]);
+  const steerBy = (_, event) => review.mainView.steerByKey(event);
   const way = (key) => (key.startsWith("Shift") || key === "PageDown" ? -1 : 1);
   return {
     Find: [
@@ -45,7 +39,7 @@ function keysOf(review) {
     ],
     Look: [
       [arrows, "← →", "Turn, as dragging does; with Shift, move", steerBy],
-      [["+", "=", "-"], "+ −", "Zoom, as the wheel does", (key) => review.mainView.zoom(key === "-" ? 1 / ZOOM_STEP : ZOOM_STEP)],
+      [["+", "=", "-"], "+ −", "Zoom, as the wheel does", steerBy],
       [["f"], "F", "Fit the whole case", () => review.fit()],
       [["PageUp", "PageDown"], "PgUp", "Step through slices, as the wheel does over one", (key) => review.stepSlice(way(key))],
       [["v"], "V", "Make the slices large, or the tree", () => $("#stage").classList.toggle("slices-first")],
@@ -63,7 +57,7 @@ const REPEATING_KEYS = /Arrow|Page|^[-+=]$/;
 function listenToKeys(review) {
   const groups = Object.entries(keysOf(review));
   const actions = new Map(groups.flatMap(([, entries]) => entries.flatMap(([keys, , , act]) => keys.map((key) => [key, act]))));
-  const press = (key) => (review.case || CASELESS_KEYS.includes(key)) && actions.get(key)(key);
+  const press = (key, event) => (review.case || CASELESS_KEYS.includes(key)) && actions.get(key)(key, event);
   addEventListener("keydown", (event) => {
     if (event.altKey || event.target.matches?.("input") || $("dialog[open]")) return;
     // Shift is part of how some keyboards type a digit or a sign.
@@ -71,7 +65,7 @@ function listenToKeys(review) {
     const key = `${event.ctrlKey || event.metaKey ? "Control+" : ""}${shift ? "Shift+" : ""}${isLetter ? event.key.toLowerCase() : event.key}`;
     if (!actions.has(key)) return;
     event.preventDefault();
-    if (!event.repeat || REPEATING_KEYS.test(key)) press(key);
+    if (!event.repeat || REPEATING_KEYS.test(key)) press(key, event);
   });
   for (const button of $$("[data-key]")) button.addEventListener("click", () => press(button.dataset.key));
   // A click leaves the focus where it is, so that Enter never presses the last button again.

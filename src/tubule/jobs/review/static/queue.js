@@ -45,6 +45,7 @@ class Queue {
     Object.assign(this, overview);
     this.draw();
     if (!isFirst && this.atlas?.key !== earlier?.key) this.review.atlasChanged();
+    else this.review.prepareNext(); // New ratings may have put another case first.
   }
 
   async watch() {
@@ -84,7 +85,7 @@ class Queue {
       { value: id, className: state, title: problem ?? `${name}: ${status}`, ariaCurrent: isOpen, tabIndex: isOpen ? 0 : -1 },
       make("i", { className: "state", role: "img", ariaLabel: state }),
       make("span", { className: "name" }, name),
-      misfit && expected === null && make("small", { title: "The atlas does not fit this case" }, "?"),
+      misfit && make("small", { title: "The atlas does not fit this case" }, "?"),
       expected !== null && make("small", { title: "The Dice that its first names were expected to have" }, expected.toFixed(2)),
     );
     Object.assign(row, { key }).replaceChildren(button);

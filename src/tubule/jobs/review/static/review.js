@@ -126,7 +126,7 @@ class Review {
     this.#layOut(opened);
     if (keepView && earlier?.key === opened.key) Object.assign(this.tree.camera, camera, { cutting: false });
     ask(`cases/${id}/place`, {}).catch(() => {});
-    this.#loadScan(opened).then(() => this.#prepareNext(opened));
+    this.#loadScan(opened).then(() => pause(MILLISECONDS_BEFORE_NEXT)).then(() => ((opened.isAtRest = true), this.prepareNext()));
   }
 
   #layOut(current) {
@@ -153,10 +153,11 @@ class Review {
   }
 
   /** Have the server open the case that is due and read its scan, and build its surface here. */
-  async #prepareNext(current) {
-    await pause(MILLISECONDS_BEFORE_NEXT);
-    const due = this.queue.due(current.id);
-    if (!due || current !== this.case) return;
+  async prepareNext() {
+    const current = this.case, due = current?.isAtRest && this.queue.due(current.id);
+    const key = due && `${due.id} ${this.queue.atlas?.key}`;
+    if (!due || key === current.prepared) return;
+    current.prepared = key;
     try {
       const next = new Case(due.id, await ask(`cases/${due.id}`), this.#next);
       if (current !== this.case) return;
@@ -184,7 +185,7 @@ class Review {
   }
 
   fit() {
-    this.mainView.reset();
+    this.#withCase(() => this.mainView.reset());
   }
 
   stepSlice(step) {
@@ -194,13 +195,15 @@ class Review {
   hideLabels() {
     this.hidesLabels = !this.hidesLabels;
     $("[data-key=h]").ariaPressed = this.hidesLabels;
-    for (const slice of this.slices) slice.refresh();
+    for (const slice of this.slices) slice.refresh(), slice.rewindow();
   }
 
   compare() {
-    if (!this.case.changes.length) return this.say(EMPTY.changes);
-    this.case.comparing = !this.case.comparing;
-    this.#showSelection();
+    this.#withCase((current) => {
+      if (!current.changes.length) return this.say(EMPTY.changes);
+      current.comparing = !current.comparing;
+      this.#showSelection();
+    });
   }
 
   click(point, { shiftKey }, view) {
@@ -321,6 +324,7 @@ class Review {
     $("[data-key=z]").disabled = !history.length;
     $("[data-key=y]").disabled = !undone.length;
     $("[data-key=u]").hidden = status !== "confirmed";
+    $("[data-key=x]").hidden = !this.case.has_sides;
     $("#confirm span").textContent = status === "confirmed" ? "Next" : "Confirm";
     this.places.draw();
     this.#showSelection();

@@ -7,6 +7,7 @@ const [TINT, FILL] = [0.22, 0.75];
 const SLICES_PER_PIXEL = 0.03;
 /** A slice first shows this many voxels across. */
 const SLICE_SPAN = 72;
+const KEPT_COLOUR = 0.25;
 
 /** The range of values from black to white. It stays from case to case once the reviewer has set it. */
 class Windowing {
@@ -42,8 +43,7 @@ class Windowing {
   }
 }
 
-class SliceView extends View {
-  crossStrokes = [["#000a", 2.6], ["#fff", 1]];
+class SliceView extends CaseView {
   /** The scan's values in the plane that is drawn. */
   #values = null;
   #index = null;
@@ -53,16 +53,17 @@ class SliceView extends View {
   open(current, plane) {
     this.element.hidden = !plane;
     this.plane = plane;
-    this.#values = this.#index = this.flat = null;
+    this.#values = this.#index = this.flat = this.scene = null;
     if (!plane) return;
     this.others = [0, 1, 2].filter((axis) => axis !== plane.axis);
-    this.scene = { shape: [1, ...this.others.map((axis) => current.shape[axis])], matrix: plane.matrix };
-    this.reset(current);
+    const [rows, columns] = this.others.map((axis) => current.shape[axis]), box = [[0, -0.5, -0.5], [0, rows - 0.5, columns - 0.5]];
+    this.scene = { shape: [1, rows, columns], box, matrix: plane.matrix, voxel: current.voxel, flat: true };
+    this.reset();
   }
 
-  reset(current = this.review.case) {
-    const [, rows, columns] = this.scene.shape, { clientWidth, clientHeight } = this.canvas;
-    this.wholeSpan = this.camera.frame([[0, -0.5, -0.5], [0, rows - 0.5, columns - 0.5]], this.plane.matrix);
+  reset() {
+    const current = this.review.case, [, rows, columns] = this.scene.shape, { clientWidth, clientHeight } = this.canvas;
+    this.showWhole();
     const [across, down] = times(this.plane.matrix, [0, rows, columns]).map(Math.abs), side = Math.min(clientWidth, clientHeight);
     if (current.flat) this.camera.span = 1.02 * side * Math.max(across / clientWidth, down / clientHeight);
     else this.camera.span = Math.min(this.wholeSpan, SLICE_SPAN * current.voxel);
@@ -107,7 +108,7 @@ class SliceView extends View {
 
   rewindow() {
     if (this.plane) this.scene.bitmap = null;
-    this.redraw({ moving: this.review.case?.flat });
+    this.redraw();
   }
 
   /** Return the runs within the plane, and the numbers that their voxels have in the case. */
@@ -134,6 +135,11 @@ class SliceView extends View {
     for (let channel = 0; channel < 3; channel++) {
       const first = (channel % channels) * area;
       for (let pixel = 0; pixel < area; pixel++) data[4 * pixel + channel] = (values[first + pixel] - low) * gain;
+    }
+    // Under the labels a colour picture is paler, so that no class is lost in it.
+    for (let at = 0; channels > 1 && !this.review.hidesLabels && at < data.length; at += 4) {
+      const grey = (data[at] + data[at + 1] + data[at + 2]) / 3;
+      for (let channel = at; channel < at + 3; channel++) data[channel] = grey + KEPT_COLOUR * (data[channel] - grey);
     }
     const canvas = make("canvas", { width, height });
     canvas.getContext("2d").putImageData(picture, 0, 0);
@@ -174,14 +180,13 @@ class SliceView extends View {
     return this.flat?.fromPane && this.flat.labelAt(x, y) ? this.pointAt(x, y) : null;
   }
 
-  drag(across, down, { buttons }) {
-    if (buttons === 2 && this.#values) return this.review.windowing.drag(across, down);
-    this.camera.shift(across, down);
-    this.redraw({ moving: true });
+  drag(across, down, event) {
+    if (event.buttons === 2 && this.#values) this.review.windowing.drag(across, down);
+    else super.drag(across, down, event);
   }
 
   wheel(event, across, down) {
-    if (this.review.case.flat || event.ctrlKey || event.metaKey) return this.zoom(zoomOfWheel(event), across, down);
+    if (this.review.case.flat || event.ctrlKey || event.metaKey) return super.wheel(event, across, down);
     this.#scrolled += event.deltaMode ? Math.sign(event.deltaY) : SLICES_PER_PIXEL * event.deltaY;
     if (Math.abs(this.#scrolled) < 1) return;
     this.step(-Math.sign(this.#scrolled));

@@ -1,18 +1,17 @@
 // What all views of a case share, and the view of its tree in 3D.
 
-const ZOOM_STEP = 1.4;
 /** A click may miss a vessel by this many pixels. */
 const NEAR_MISS = 7;
-const MILLISECONDS_TO_REST = 150;
+const LEAST_WIDTH_FOR_SCALE = 300;
+/** After a removal, the surface is closed again once no other correction has come for this long. */
+const MILLISECONDS_TO_CLOSE = 600;
 
-/** A subclass supplies `paint`, `pointAt` and `vesselAt`, which take shares of the canvas, and `drag` and `wheel`. */
-class View {
-  camera = new Camera();
-  #due = null;
-  #moving = false;
-  #resting = 0;
+/** A subclass supplies `paint` and `annotate`, and `pointAt` and `vesselAt`, which take shares of the canvas. */
+class CaseView extends View {
+  #finish = null;
 
   constructor(element, review) {
+    super();
     Object.assign(this, { element, review, canvas: element.querySelector("canvas") });
     this.context = this.canvas.getContext("2d", { willReadFrequently: true });
     const pointed = element.querySelector("output"), ready = (handler) => (...given) => this.isDrawn && handler(...given);
@@ -50,53 +49,54 @@ class View {
     return null;
   }
 
-  zoom(factor, across = 0, down = 0) {
-    this.camera.zoom(factor, across, down, 8 * this.review.case.voxel, 3 * this.wholeSpan);
-    this.redraw({ moving: true });
+  /** The page is busy until the view is drawn finely. */
+  settled(isFinal) {
+    if (!this.#finish) busyWith(new Promise((resolve) => (this.#finish = resolve)));
+    if (!isFinal) return;
+    this.#finish();
+    this.#finish = null;
   }
 
-  /** Draw at the next frame: coarsely while the camera moves, and finely once it rests. */
-  redraw({ moving = false } = {}) {
-    this.#moving = moving;
-    clearTimeout(this.#resting);
-    if (moving) this.#resting = setTimeout(() => this.redraw(), MILLISECONDS_TO_REST);
-    return (this.#due ??= busyWith(nextFrame().then(() => this.#draw())));
-  }
-
-  #draw() {
+  draw(still) {
     const { canvas, context, review } = this, width = canvas.clientWidth, height = canvas.clientHeight;
-    this.#due = null;
-    if (!width || !height || !review.case) return;
-    const density = this.#moving ? 1 : 2;
+    if (!width || !height || !review.case || !this.scene) return;
+    const density = still ? 2 : 1;
     Object.assign(canvas, { width: density * width, height: density * height });
     this.paint(review.case);
     this.drawnCase = review.case;
     context.scale(density, density);
     Object.assign(context, { lineCap: "round", lineJoin: "round" });
     this.annotate(review.case, width, height);
-    if (width > 300) drawScale(context, this.camera, width, height, review.case.unit);
+    if (width > LEAST_WIDTH_FOR_SCALE) drawScale(context, this.camera, width, height, review.case.unit);
   }
 
   /** Mark a place without covering it. */
   drawCross([x, y]) {
     const arms = [[1, 0], [-1, 0], [0, 1], [0, -1]].map(([a, b]) => `M${x + 7 * a} ${y + 7 * b} l${7 * a} ${7 * b}`);
-    for (const [strokeStyle, lineWidth] of this.crossStrokes) Object.assign(this.context, { strokeStyle, lineWidth }).stroke(new Path2D(arms.join("")));
+    outlined(this.context, new Path2D(arms.join("")), this === this.review.mainView ? 1.4 : 0.6);
+  }
+
+  drag(across, down, { shiftKey, buttons }) {
+    this.move(across, down, shiftKey || buttons > 1);
+  }
+
+  wheel(event, across, down) {
+    this.zoom(zoomOfWheel(event), across, down);
   }
 }
 
-class TreeView extends View {
-  crossStrokes = [["#fff", 3.4], [INK, 1.4]];
+class TreeView extends CaseView {
   /** A surface of only the voxels in sight, with their numbers. Without it, removed voxels leave open ends. */
   #exact = null;
   #building = 0;
 
-  open(shown) {
-    this.#exact = null;
-    if (!shown.flat) this.reset(shown);
+  open(current) {
+    [this.scene, this.#exact] = [current.flat ? null : current, null];
+    if (this.scene) this.reset();
   }
 
-  reset(shown = this.review.case) {
-    this.wholeSpan = this.camera.frame(shown.box, shown.matrix);
+  reset() {
+    this.showWhole();
     this.#cut(false);
   }
 
@@ -124,7 +124,7 @@ class TreeView extends View {
     if (!kept || kept.length !== numbers?.length || !kept.every((number, at) => number === numbers[at])) this.#exact = null;
     if (this.#exact) this.#exact.solid.relabel(picked(shown, kept), selected && picked(selected, kept));
     else current.whole.relabel(shown, selected);
-    if (kept && !this.#exact) this.#building = setTimeout(() => this.#build(current, kept), 4 * MILLISECONDS_TO_REST);
+    if (kept && !this.#exact) this.#building = setTimeout(() => this.#build(current, kept), MILLISECONDS_TO_CLOSE);
     this.redraw();
   }
 
@@ -166,16 +166,6 @@ class TreeView extends View {
 
   pointAt() {
     return null;
-  }
-
-  drag(across, down, { shiftKey, buttons }) {
-    if (shiftKey || buttons > 1) this.camera.shift(across, down);
-    else this.camera.turn(4 * across, 4 * down);
-    this.redraw({ moving: true });
-  }
-
-  wheel(event, across, down) {
-    this.zoom(zoomOfWheel(event), across, down);
   }
 }
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tubule.errors import InputError
-from tubule.findings.patch import Patch, labels_from_text, labels_to_text
+from tubule.findings.differences import Patch, labels_from_text, labels_to_text
 from tubule.foreground import Foreground
 
 
