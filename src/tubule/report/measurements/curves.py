@@ -14,7 +14,8 @@ _DIAMETERS = (*_LUMEN, "reference_diameter", "inscribed_diameter", "whole_diamet
 """In the order of DIAMETERS in scripts/explorer.js."""
 
 _STEPS_IN_VOXEL = {"distance": 50, "place": 8, "diameter": 100}
-"""How finely the page holds each kind of length. Figures in words come from the tables, unrounded."""
+_THINNED_STEPS = {"distance": 10, "place": 1, "diameter": 20}
+"""How finely the page holds each kind of length. Figures in words come from the tables, and lose nothing."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,8 @@ def packed_curves(curves: Curves, places: np.ndarray, voxel: float, stride: int 
     """Pack every `stride`-th row and the essential ones. `places` are the points in the page's coordinates."""
     kept = curves.is_essential.copy()
     kept[::stride] = True
-    steps = {kind: voxel / count for kind, count in _STEPS_IN_VOXEL.items()}
+    fineness = _STEPS_IN_VOXEL if stride == 1 else _THINNED_STEPS
+    steps = {kind: voxel / count for kind, count in fineness.items()}
     columns = [
         curves.vessel[kept],
         curves.distance[kept] / steps["distance"],

@@ -17,10 +17,12 @@ from tubule.report.measurements.listing import MAX_ROWS, cohort_tables, packed_r
 from tubule.report.rendering import write_report
 from tubule.wording import all_of, counted, length_text, number, some_of
 
-MAX_PICTURE_BYTES = 20_000_000
-"""Of all surfaces and scans. With more, the page no longer fits in a mail."""
+MAX_BYTES = 20_000_000
+"""Surfaces and scans fill the page up to this size, at which it still fits in a mail."""
+LEAST_PICTURE_BYTES = 5_000_000
+"""They have this much even where the curves alone fill it."""
 MAX_POINTS = 600_000
-"""Of all curves, which is about 6 MB. Beyond it they are thinned, but keep every extreme and lesion."""
+"""Of all curves, of some 6 bytes each. Beyond it they are thinned, but keep every extreme and lesion."""
 
 _WITHOUT_SCRIPT = 100
 _PLURALS = {"occlusion": "occlusions", "stenosis": "stenoses", "aneurysm": "aneurysms"}
@@ -69,10 +71,11 @@ def _drawn(cases: Sequence[PackedCase], lesions: Columns, most: int) -> list[dic
     """Give every case its curves, and the worst ones their pictures while there is room."""
     stride = math.ceil(sum(len(case.places) for case in cases) / MAX_POINTS) or 1
     drawn = [
-        case.setting | packed_curves(case.curves, case.places, case.setting["voxel"], stride)
-        for case in cases
+        case.setting | packed_curves(case.curves, case.places, case.setting["voxel"], stride) for case in cases
     ]
-    room = MAX_PICTURE_BYTES
+    for case in drawn:
+        del case["classes"]  # They come with the rows.
+    room = max(MAX_BYTES - len(json.dumps(drawn)), LEAST_PICTURE_BYTES)
     for index in list(dict.fromkeys([*lesions["case"].tolist(), *range(len(cases))]))[:most]:
         if (room := room - len(json.dumps(cases[index].pictures))) < 0:
             break

@@ -23,6 +23,7 @@ class Case {
   async scene() {
     const scene = JSON.parse(this.source.textContent), { steps } = scene, width = 5 + DIAMETERS.length;
     const table = await unpack(scene.curves, width);
+    scene.classes = [...this.classes.values()];
     scene.curves = new Map(this.vessels.map(({ vessel }) => [vessel, []]));
     scene.colours = new Map(this.vessels.map((one) => [one.vessel, this.classOf(one.class).colour]));
     for (let at = 0; at < table.length; at += width) {
