@@ -1,4 +1,4 @@
-"""How often the ablation's 95% intervals hold the true mean, beside two usual intervals.
+"""How often the ablation's 95% intervals hold the true mean, beside the usual interval over cases.
 
 python benchmarks/intervals.py
 """
@@ -42,25 +42,16 @@ def over_cases(table):
     return stdtrit(len(means) - 1, 0.975) * means.std(ddof=1) / np.sqrt(len(means))
 
 
-def satterthwaite(table):
-    seeds, cases = table.shape
-    by_seed, by_case = table.mean(axis=1), table.mean(axis=0)
-    noise = np.square(table - by_seed[:, None] - by_case + table.mean()).sum() / ((seeds - 1) * (cases - 1))
-    shares = np.array([by_seed.var(ddof=1) / seeds, max(by_case.var(ddof=1) - noise / seeds, 0) / cases])
-    freedom = shares.sum() ** 2 / (shares**2 / [seeds - 1, cases - 1]).sum()
-    return stdtrit(freedom, 0.975) * np.sqrt(shares.sum())
-
-
 def main():
     rng = np.random.default_rng(0)
-    print("| Seeds | Cases | Seed, case, noise | Drawn from | Tubule | Satterthwaite | Cases only |")
-    print("|---:|---:|---|---|---:|---:|---:|")
+    print("| Seeds | Cases | Seed, case, noise | Drawn from | Tubule | Cases only |")
+    print("|---:|---:|---|---|---:|---:|")
     for seeds, cases, deviations, kind in SCENARIOS:
         shapes = (REPEATS, seeds, 1), (REPEATS, 1, cases), (REPEATS, seeds, cases)
         tables = sum(size * DRAWS[kind](rng, shape) for size, shape in zip(deviations, shapes, strict=True))
         covered = (
             f"{np.mean([abs(table.mean()) <= reach(table) for table in tables]):.1%}"
-            for reach in (ours, satterthwaite, over_cases)
+            for reach in (ours, over_cases)
         )
         print(f"| {seeds} | {cases} | {', '.join(map(str, deviations))} | {kind} | {' | '.join(covered)} |")
 

@@ -53,7 +53,7 @@ def findings(result: Result) -> list[str]:
         f"{jobs['finished']} of {jobs['total']} trainings on {result['dataset']} have finished, each of "
         f"{result['epochs'] * result['steps']:,} steps and scored on {len(result['cases'])} test cases.",
     ]
-    if result["quick"]:
+    if result["quick"] or result.get("medium"):
         sentences.append("The networks are small and briefly trained. Full-sized ones may rank otherwise.")
     for arm in arms.values():
         if arm["same_as"]:

@@ -9,7 +9,7 @@ from tubule.ablation.arms import ARMS, DEFAULTS, LOSS_TITLES, PAPER_TABLE
 from tubule.cli import options, run, training_options
 from tubule.cli.terminal import print_table, printable, progress
 
-_AS_IN_RUN = ("quick", "patch", "epochs", "steps", "seed", "mirror", "mirror_axis", "configuration")
+_AS_IN_RUN = ("quick", "medium", "patch", "epochs", "steps", "seed", "mirror", "mirror_axis", "configuration")
 
 
 def _words(_context: click.Context, _option: click.Parameter, lists: tuple[str, ...]) -> list[str]:
@@ -55,7 +55,7 @@ def _words(_context: click.Context, _option: click.Parameter, lists: tuple[str, 
 @click.option(
     "--collect", "collect_only", is_flag=True, help="Only gather what has finished. Needs no DATASET."
 )
-@options.overwrite
+@training_options.overwrite
 @training_options.source
 @training_options.channels
 @training_options.hardware

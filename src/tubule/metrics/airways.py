@@ -13,8 +13,10 @@ from tubule.metrics.betti import filled, largest_component
 from tubule.metrics.overlap import shared_by_classes
 from tubule.tiles import Tiles
 
-_LEAST_SEGMENT = 5
-_DETECTED_SHARE = 0.8
+# These three are the challenge's own.
+_LEAST_SEGMENT = 5  # Voxels of a piece of centreline that is a branch.
+_DETECTED_SHARE = 0.8  # Of a branch's centreline, for it to count as detected.
+_MOST_IN_BLOCK = 3  # Centreline voxels in the 3 x 3 x 3 block of one that is no junction.
 
 
 class AirwayTree:
@@ -56,10 +58,10 @@ class AirwayTree:
         """The centreline between its junctions, numbered from 1."""
         line = Foreground.from_voxels(self.points, 1, self.truth.shape)
         # The challenge counts neighbours with the array's edge repeated outwards.
-        steps = STEPS if line.ndim == 3 else STEPS[9:18]
+        steps = STEPS if line.ndim == 3 else STEPS[STEPS[:, 0] == 0]
         blocks = np.clip(self.points[:, None] + steps, 0, np.array(line.shape3) - 1)
         crowding = (line.locate(blocks.reshape(-1, 3)) >= 0).reshape(len(blocks), -1).sum(axis=1)
-        plain = Foreground.from_voxels(self.points[crowding <= 3], 1, line.shape)
+        plain = Foreground.from_voxels(self.points[crowding <= _MOST_IN_BLOCK], 1, line.shape)
         _, piece_of_run = plain.components()
         kept = np.bincount(piece_of_run, plain.lengths) >= _LEAST_SEGMENT
         if not kept.any():
@@ -67,7 +69,7 @@ class AirwayTree:
                 f"the truth's centreline has no branch of {_LEAST_SEGMENT} voxels, so the tree's scores are "
                 "undefined. Check the truth, or supply a branch map."
             )
-        return plain.relabelled((np.cumsum(kept) * kept)[piece_of_run])
+        return plain.relabelled(np.where(kept, np.cumsum(kept), 0)[piece_of_run])
 
     @lazy
     def branches(self) -> Foreground:

@@ -50,7 +50,7 @@ def largest_component(labels: Foreground, *, diagonal: bool = True) -> Foregroun
     if count < 2:
         return labels
     largest = np.bincount(component_of_run, labels.lengths).argmax()
-    return labels.relabelled(labels.values * (component_of_run == largest))
+    return labels.relabelled(np.where(component_of_run == largest, labels.values, 0))
 
 
 def _background(mask: Foreground) -> tuple[Foreground, int, np.ndarray]:

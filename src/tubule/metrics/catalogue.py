@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tubule.metrics.pairs import Pair
-from tubule.metrics.surfaces import SurfaceDistances
+from tubule.metrics.surfaces import FROM_PREDICTION, FROM_TRUTH, SurfaceDistances
 from tubule.wording import as_float, length_text
 
 
@@ -57,8 +57,8 @@ METRICS = {
     "sensitivity": Metric("Sensitivity", "share", Pair.sensitivity),
     "hd": _distance("HD", SurfaceDistances.hd),
     "assd": _distance("ASSD", SurfaceDistances.mean),
-    "asd_truth": _distance("ASD from truth", lambda surfaces: surfaces.mean([0])),
-    "asd_prediction": _distance("ASD from prediction", lambda surfaces: surfaces.mean([1])),
+    "asd_truth": _distance("ASD from truth", lambda surfaces: surfaces.mean([FROM_TRUTH])),
+    "asd_prediction": _distance("ASD from prediction", lambda surfaces: surfaces.mean([FROM_PREDICTION])),
     "nsd": Metric("NSD", "share", Pair.nsd),
     "betti1_error": Metric("Betti-1 error", "count", lambda pair: pair.betti_error(1)),
     "betti2_error": Metric("Betti-2 error", "count", lambda pair: pair.betti_error(2)),

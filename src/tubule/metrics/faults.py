@@ -27,7 +27,7 @@ MAX_LISTED = 1000
 
 TOO_DENSE = "The prediction is far denser than the truth, so it is scored but not searched for findings"
 
-_LEAST_VOXELS = 3
+_LEAST_VOXELS = 3  # A shorter branch or wrong stretch is within the play of two centrelines.
 _ROUNDING = 1 - 1e-6  # Lengths often equal the least one, but for rounding.
 # A search takes time by the prediction's runs, and memory by its voxels. Each may reach a multiple of the
 # truth's, plus an amount that costs little.

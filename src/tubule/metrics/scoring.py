@@ -282,4 +282,5 @@ def _thinning_order(grid: Grid, axis_order: str) -> Reorientation:
     if axis_order == "lps":
         return Reorientation.to_lps(grid)
     reverse = axis_order == "zyx" and grid.header is not PICTURE  # Pages, rows and columns are z, y and x.
-    return Reorientation(tuple(range(len(grid.shape)))[:: -1 if reverse else 1])
+    axes = tuple(range(len(grid.shape)))
+    return Reorientation(axes[::-1] if reverse else axes)

@@ -27,6 +27,8 @@ CONVENTIONS = {
     "topcow": Convention("full border"),
     "surface_distance": Convention("surface elements"),
 }
+FROM_TRUTH, FROM_PREDICTION = range(2)
+"""The two directions of a distance."""
 
 
 class _Direction:
@@ -81,8 +83,8 @@ class SurfaceDistances:
         """Return the largest distance."""
         return float(max(one.distances().max() for one in self.directions))
 
-    def mean(self, sides: Sequence[int] = (0, 1)) -> float:
-        """Return the mean distance from the surface of the truth (0), of the prediction (1) or of both."""
+    def mean(self, sides: Sequence[int] = (FROM_TRUTH, FROM_PREDICTION)) -> float:
+        """Return the mean distance from the surface of the truth, of the prediction or of both."""
         chosen = [self.directions[side] for side in sides]
         return _weighted_mean(chosen, [one.distances() for one in chosen])
 

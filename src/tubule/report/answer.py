@@ -11,6 +11,7 @@ from tubule.report.cells import Cells
 from tubule.wording import counted, number, some_of
 
 WORST = 6
+"""So many classes and cases are plotted at the top, which fits one screen. The tables have the rest."""
 
 
 def answer_section(cells: Cells, cautions: Sequence[str] = ()) -> Section:

@@ -14,8 +14,8 @@ from tubule.wording import length_text, number
 MAX_ROWS = 1000
 """A table keeps its worst rows, so that the page opens quickly however many cases there are."""
 
-_MAX_CELLS = 5000
-_CONFUSIONS = 20
+_MAX_CELLS = 5000  # Of the table of each class in each case, for the same reason.
+_CONFUSIONS = 20  # Later ones are slivers at the borders of classes.
 _KIND_TITLES = [kind.replace("_", " ").capitalize() for kind in KINDS]
 
 

@@ -145,6 +145,6 @@ def _halved(labels: Foreground) -> Foreground:
 
 def _halved_grid(grid: Grid) -> Grid:
     affine = grid.affine.copy()
-    affine[:3, 3] = grid.to_world([0.5 * (size > 1) for size in grid.shape])
+    affine[:3, 3] = grid.to_world([0.5 if size > 1 else 0 for size in grid.shape])
     affine[:3, : len(grid.shape)] *= 2
     return replace(grid, shape=tuple((size + 1) // 2 for size in grid.shape), affine=affine)

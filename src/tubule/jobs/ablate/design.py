@@ -103,9 +103,12 @@ def _add(workspace: Workspace, arm: Arm, seed: int) -> Plan:
 
 def _extended(workspace: Workspace, before: Design, plans: dict[Arm, Plan], seeds: Sequence[int]) -> Design:
     def training(name: str) -> list[Any]:
+        """Return all that decides how an arm trains. Two arms with the same are trained once."""
         configuration = workspace.project.configuration(Job(name, seeds[0]).name)
         own = ModelNotes.of(configuration).settings
-        settings = replace(own, rule="unchanged", focus=own.focus and own.quick)  # What has any effect.
+        settings = replace(
+            own, rule="unchanged", focus=own.focus and own.size is not None
+        )  # What has any effect.
         return [settings, *map(configuration.get, ("patch_size", "architecture", "batch_size", "batch_dice"))]
 
     plan, arms = next(iter(plans.values())), before["arms"]
@@ -120,7 +123,8 @@ def _extended(workspace: Workspace, before: Design, plans: dict[Arm, Plan], seed
                 "notes": own["patch"]["notes"],
                 "same_as": twin,
             }
-    settings, test = training(next(iter(arms)))[0], workspace.split.test
+    settings, *_ = training(next(iter(arms)))
+    test = workspace.split.test
     group_of = {case: index for index, group in enumerate(workspace.split.groups) for case in group}
     return {
         "format_version": FORMAT,
@@ -131,6 +135,7 @@ def _extended(workspace: Workspace, before: Design, plans: dict[Arm, Plan], seed
         "epochs": settings.epochs,
         "steps": settings.steps,
         "quick": settings.quick,
+        "medium": settings.medium,
         "axes": shown,
         "arms": arms,
     }

@@ -19,7 +19,7 @@ from tubule.report.ablation import ablation_sections, curves_section
 from tubule.wording import counted
 
 VIEW = "view.json"
-_CASES = 5
+_CASES = 5  # Each is packed for every arm, so fewer fit than in other reports.
 
 
 def keep_view(

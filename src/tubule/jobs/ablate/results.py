@@ -10,7 +10,7 @@ from tubule.ablation import documents
 from tubule.ablation.comparison import REFINED, Result, Training, compare
 from tubule.ablation.text_tables import TextTable
 from tubule.errors import InputError
-from tubule.integrations.nnunet.records import read_record
+from tubule.integrations.nnunet.records import FORMAT, read_record
 from tubule.io import Claim, read_json, write_csv, write_json, write_text
 from tubule.io.atomic import PathLike
 from tubule.jobs.ablate.page import report_ablation
@@ -24,8 +24,6 @@ RESULTS = ("ablation.json", "ablation.csv", "ablation.md", "ablation.tex", REPOR
 _CHANGES = ".changes.json"
 COST = "cost.json"
 _SCORES = "scores.json"
-_FORMAT = 3
-"""Of ablation.json."""
 
 
 @dataclass(frozen=True)
@@ -139,7 +137,7 @@ def collect(out: PathLike, *, page: bool = True, overwrite: bool = False) -> Abl
             for name, arm in design["arms"].items()
             if not arm["same_as"]
         }
-        result = compare(design | {"format_version": _FORMAT}, trainings)
+        result = compare(design | {"format_version": FORMAT}, trainings)
         with claim.writing():
             write_json(out / "ablation.json", result)
             write_csv(out / "ablation.csv", *documents.records(result))

@@ -10,7 +10,7 @@ from tubule.io import replacing, write_json
 from tubule.jobs.ablate.results import Job, claiming
 from tubule.jobs.train.workspace import Workspace
 
-_CORES = 8
+_CORES = 8  # Enough to keep one GPU fed with augmented patches.
 
 
 def write_script(workspace: Workspace, jobs: Sequence[Job], **repeated: Iterable[object]) -> None:

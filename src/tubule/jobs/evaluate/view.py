@@ -27,8 +27,9 @@ Scenes = dict[str, dict[str, Any]]
 
 MAX_CASES = 24
 MAX_BYTES = 12_000_000
+"""More cases would make the page slow to write, and too large for a mail."""
 
-_BYTES_PER_VOXEL = 200
+_BYTES_PER_VOXEL = 200  # At the peak, for each foreground voxel of the largest map, with some room.
 _logger = logging.getLogger("tubule")
 
 
