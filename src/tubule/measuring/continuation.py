@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tubule.measuring._kernels.facing import best_opposites
-from tubule.measuring._kernels.outlooks import Arms, look_along, match
+from tubule.measuring._kernels.facing import THINNER, best_opposites
+from tubule.measuring._kernels.outlooks import ARM_COLUMNS, Arms, look_along, match
 from tubule.measuring.courses import angles, distances
+from tubule.measuring.legs import Legs
 from tubule.skeleton.sections import unit
 from tubule.skeleton.topology import Topology
 
@@ -16,8 +17,8 @@ _ROUNDS = 3
 _THICKNESS = 1.4
 """A pair whose one arm is e times thinner is as bad as one that turns by this many radians more."""
 
-_STUB, _SAME_WAY, _OTHER_CLASS = 1.5, 0.8, 100.0
-"""Further costs, in radians: of a stump or a sac, of two arms that both leave or arrive, and of a new class."""
+_STUB, _BULB, _SAME_WAY, _OTHER_CLASS = 0.7, 2.5, 0.8, 100.0
+"""Further costs, in radians: of a stump, of a sac, of two arms that both leave or arrive, and of a new class."""
 
 _SHARPEST, _SHARPEST_NEW_CLASS, _CROSSING = np.radians([110, 75, 35])
 """The greatest turns: of a vessel, into another class, and of a second vessel that crosses the first in 2D."""
@@ -30,46 +31,48 @@ _SHORTEST_PIECE = 3.0
 
 
 class Pairing(NamedTuple):
-    """For each arm, as in `_kernels.outlooks`: its node, the arm that continues it or -1, and what lies along it."""
+    """For each arm of some `Legs`: the arm that continues it or -1, and what lies along it."""
 
-    nodes: np.ndarray
     partners: np.ndarray
     at_tip: np.ndarray
+    at_gap: np.ndarray
     arms: Arms
 
 
-def pair_arms(topology: Topology) -> Pairing:
+def pair_arms(topology: Topology, legs: Legs) -> Pairing:
     """Pair the arms of each junction: those of one class first, and of those the thickest and straightest."""
-    branches, voxel = topology.branches, min(topology.centreline.cutter.grid.spacing)
-    rows = np.concatenate([np.zeros(0, int), *(branch.rows for branch in branches)])
-    sizes = np.array([len(branch.rows) for branch in branches], int)
-    ends = np.column_stack([sizes.cumsum() - sizes, sizes.cumsum() - 1]).ravel()
-    classes = np.array([branch.label for branch in branches], np.int64).repeat(2)
-    nodes, count = np.unique(topology.clusters[rows[ends]], return_inverse=True)[1], len(ends)
-    at_tip, pairs = np.bincount(nodes)[nodes] == 1, _pairs_within(nodes)
-    arms = Arms(
-        np.empty(count), np.empty((count, 3)), np.empty((count, 3)), np.empty(count), np.empty(count, bool)
-    )
-    places, radii, partners = topology.places[rows], topology.radii[rows].astype(float), np.full(count, -1)
+    cutter, count = topology.centreline.cutter, len(legs.ends)
+    at_tip, pairs = np.bincount(legs.nodes)[legs.nodes] == 1, _pairs_within(legs.nodes)
+    arms = Arms(*(np.empty((count, *shape), kind) for shape, kind in ARM_COLUMNS))
+    partners, is_end = np.full(count, -1), at_tip
     for round_ in range(_ROUNDS + 1):
-        look_along(places, radii, ends, at_tip, partners, voxel, arms)
-        if round_ == _ROUNDS:
+        look_along(legs.courses.points, legs.radii, legs.ends, legs.classes, is_end, partners, min(cutter.grid.spacing), arms)
+        better = _best_partners(pairs, legs, arms, cutter.lumen.ndim) if round_ < _ROUNDS else partners
+        if (better == partners).all():
             break
-        before, partners = (
-            partners,
-            _best_partners(pairs, nodes, classes, arms, topology.centreline.cutter.lumen.ndim),
-        )
-        if (before == partners).all():
-            break
-    tips = np.flatnonzero(at_tip & (arms.extents > _SHORTEST_PIECE * arms.calibres))
-    tips = tips[np.argsort(places[ends[tips], 0], kind="stable")]
-    pieces = topology.components[rows[ends[tips]]]
-    opposites = best_opposites(
-        places[ends[tips]], Arms._make(column[tips] for column in arms), classes[tips], pieces
-    )
+        partners, is_end = better, better < 0
+
+    pieces = topology.parted.components[legs.rows[legs.ends]]
+    tips, opposites = _across_gaps(legs, arms, partners, at_tip, pieces)
+    partners[partners[tips][partners[tips] >= 0]] = -1
+    partners[tips] = opposites
+    return Pairing(partners, at_tip, np.isin(np.arange(count), tips), arms)
+
+
+def _across_gaps(
+    legs: Legs, arms: Arms, partners: np.ndarray, at_tip: np.ndarray, pieces: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the arms that end at a gap, and those opposite them. A side branch may leave just before it."""
+    goes_on = (partners >= 0) & (arms.calibres[partners] > THINNER * arms.calibres) & (arms.classes[partners] == arms.classes)
+    # A side branch ends on a vessel that runs past, and not at a gap.
+    is_passed = np.bincount(legs.nodes, goes_on & goes_on[partners])[legs.nodes] > 0
+    tips = np.flatnonzero(~goes_on & ~is_passed & (arms.extents > _SHORTEST_PIECE * arms.calibres))
+    places = legs.courses.points[legs.ends[tips]]
+    order = np.argsort(places[:, 0], kind="stable")
+    tips = tips[order]
+    opposites = best_opposites(places[order], Arms._make(column[tips] for column in arms), pieces[tips], at_tip[tips])
     mutual = (opposites >= 0) & (opposites[opposites] == np.arange(len(tips)))
-    partners[tips[mutual]] = tips[opposites[mutual]]
-    return Pairing(nodes, partners, at_tip, arms)
+    return tips[mutual], tips[opposites[mutual]]
 
 
 def _pairs_within(groups: np.ndarray) -> np.ndarray:
@@ -83,20 +86,20 @@ def _pairs_within(groups: np.ndarray) -> np.ndarray:
 
 
 def _best_partners(
-    pairs: np.ndarray, nodes: np.ndarray, classes: np.ndarray, arms: Arms, ndim: int
+    pairs: np.ndarray, legs: Legs, arms: Arms, ndim: int
 ) -> np.ndarray:
-    one, other = pairs.T
+    (one, other), nodes = pairs.T, legs.nodes
     arriving, leaving = -arms.directions[one], arms.directions[other]
     link = unit(arms.places[other] - arms.places[one])
     # Two arms that are parallel but out of line make an S, which their directions alone would not show.
     is_apart = distances(arms.places[other], arms.places[one]) > arms.calibres[pairs].min(axis=1)
     bends = angles(arriving, leaving)
     turns = np.where(is_apart, (bends + angles(arriving, link) + angles(link, leaving)) / 2, bends)
-    same_way, same_class = one % 2 == other % 2, classes[one] == classes[other]
+    same_way, same_class = one % 2 == other % 2, arms.classes[one] == arms.classes[other]
     costs = (
         turns
         - _THICKNESS * np.log(arms.calibres[pairs]).sum(axis=1)
-        + _STUB * arms.is_stub[pairs].sum(axis=1)
+        + np.select([arms.is_bulb, arms.is_stub], [_BULB, _STUB])[pairs].sum(axis=1)
     )
     costs += np.where(same_way, _SAME_WAY, 0) + np.where(same_class, 0, _OTHER_CLASS)
 
@@ -108,6 +111,7 @@ def _best_partners(
     are_alike = arms.calibres[pairs].max(axis=1) < _UNLIKE * arms.calibres[pairs].min(axis=1)
     is_only_way = ~same_way | (np.bincount(nodes)[nodes[one]] == 2)
     fits = np.where(same_class, is_only_way | (turns < _SHARPEST), are_alike & (turns < _SHARPEST_NEW_CLASS))
+    fits |= (legs.classes[one // 2] == legs.classes[other // 2]) & (np.bincount(nodes)[nodes[one]] == 2)
     chosen = np.flatnonzero(is_crossing | (fits & ~are_daughters))
     chosen = chosen[np.argsort(costs[chosen], kind="stable")]
     only_first = ~is_crossing & (same_way | (turns > _SHARPEST_NEW_CLASS))

@@ -15,11 +15,10 @@ from tubule.skeleton import Skeleton
 
 
 class Examination(NamedTuple):
-    """All that the tables are made of. `classes` has each vessel's."""
+    """All that the tables are made of."""
 
     lines: Lines
     lumens: Lumens
-    classes: np.ndarray
     spans: Spans
     sections: Sections
     dissections: list[Dissection]
@@ -35,22 +34,20 @@ def examine(labels: Foreground, skeleton: Skeleton, *, is_path: bool) -> Examina
     lumens = (
         Lumens.of(labels, skeleton, lines) if is_whole else Lumens.of(labels, whole, follow(whole.topology))
     )
-    classes = np.zeros(lines.vessel.max(initial=-1) + 1, np.int64)
-    classes[lines.vessel] = [branch.label for branch in topology.branches]
 
     stations = lay_out(topology, lines, lumens)
     survey = Survey(stations, lumens, section_step(topology))
-    dissections = find_dissections(survey, classes[lines.vessel[stations.branch]], skeleton.names)
+    dissections = find_dissections(survey, lines.legs.classes[stations.leg], skeleton.names)
     is_dissected = np.zeros(len(stations.line), bool)
     for dissection in dissections:
         is_dissected[dissection.sections] = True
         is_dissected[dissection.false_sections.min() : dissection.false_sections.max() + 1] = True
         survey.keep_apart(*stations.lumen[[dissection.sections[0], dissection.false_sections[0]]])
     survey.centre()
-    spans = find_spans(lines, survey, lumens, classes, is_path)
+    spans = find_spans(lines, survey, lumens, is_path)
     sections = survey.sections(spans.is_off)
 
     domes, joints = lumens.domes[stations.at_row[lumens.domes[:, 1]] >= 0].T
     finder = LesionFinder(sections, spans, lumens, is_dissected)
     lesions = finder.find(topology.centreline.places[domes], whole.radii[domes], stations.at_row[joints])
-    return Examination(lines, lumens, classes, spans, sections, dissections, lesions)
+    return Examination(lines, lumens, spans, sections, dissections, lesions)

@@ -8,11 +8,11 @@ from tubule.measuring.vessels import Lines
 
 
 def fork_arms(lines: Lines) -> tuple[np.ndarray, np.ndarray]:
-    """Return each junction's (J, 3) trunk and two thickest other arms, and its number of those others.
+    """Return each junction's (J, 3) trunk and two thickest other arms of branches, and its number of those others.
 
     The trunk is the arm that arrives. Where vessels flow together, it is the one that leaves. A sac is no arm.
     """
-    nodes, calibres = lines.pairing.nodes, lines.pairing.arms.calibres
+    nodes, calibres = lines.legs.nodes, lines.pairing.arms.calibres
     arms = np.flatnonzero(~lines.is_sac[lines.line].repeat(2))
     arms = arms[np.bincount(nodes[arms])[nodes[arms]] > 2]
     ways = 2 * nodes[arms] + arms % 2
@@ -21,7 +21,7 @@ def fork_arms(lines: Lines) -> tuple[np.ndarray, np.ndarray]:
     sizes = np.unique(nodes[arms], return_counts=True)[1]
     chosen = arms[counting(sizes) < 3].reshape(-1, 3)
     order = np.argsort(chosen[:, 0], kind="stable")
-    return chosen[order], sizes[order] - 1
+    return (2 * lines.legs.branch[chosen // 2] + chosen % 2)[order], sizes[order] - 1
 
 
 def fork_columns(arms: np.ndarray, counts: np.ndarray, outsets: Outsets) -> dict[str, np.ndarray]:

@@ -29,6 +29,12 @@ _NEIGHBOURHOOD, _ENOUGH = 5.0, 0.4
 _SAC_LENGTH, _SAC_SHAPE = 1.0, 1.15
 """A sac is shorter along the vessel than this many of its widths, and its section is this much longer than wide."""
 
+_STUMP = 0.9
+"""A sac without a neck may be the stump of a branch, unless it has this share of its parent's width."""
+
+_RIPPLE = 1.5
+"""A change of diameter by fewer voxels than this, or over a shorter length, is the roughness of any mask."""
+
 _FULL_GROWTH = 2.0
 """An aneurysm that adds this many reference diameters is as severe as an occlusion."""
 
@@ -102,7 +108,8 @@ class LesionFinder:
         joins_last = flags & np.roll(flags, 1) & (np.diff(piece, prepend=-1) == 0)
         firsts, lasts = np.flatnonzero(flags & ~joins_last), np.flatnonzero(flags & ~np.roll(joins_last, -1))
         passed = np.append(0, peaks[known].cumsum())
-        has_peak = passed[lasts + 1] > passed[firsts]
+        is_long = self.along[known[lasts]] - self.along[known[firsts]] > (_RIPPLE - 1) * self.grain[known[firsts]]
+        has_peak = (passed[lasts + 1] > passed[firsts]) & is_long
         return zip(known[firsts[has_peak]].tolist(), known[lasts[has_peak]].tolist(), strict=True)
 
     def _sides(self, first: int, last: int, reference: float) -> tuple[slice, slice]:
@@ -176,7 +183,8 @@ class LesionFinder:
 
     def _stenoses(self) -> Iterator[Lesion]:
         sections = self.sections
-        ratios = np.where(sections.counts, self.ratios, np.inf)
+        is_clear = sections.reference - sections.equivalent_diameter > _RIPPLE * self.grain
+        ratios = np.where(sections.counts & is_clear, self.ratios, np.inf)
         for first, last in self._runs(self.ratios < 1 - _FLANK, ratios <= 1 - LEAST_STENOSIS):
             run = slice(first, last + 1)
             is_deep = ratios[run] <= 1 - LEAST_STENOSIS
@@ -201,6 +209,7 @@ class LesionFinder:
         sections = self.sections
         widths = np.where(self.is_whole, sections.max_diameter, 0)
         peaks = (self.ratios > 1 + _LEAST_SWELLING) & (widths > (1 + LEAST_ANEURYSM) * sections.reference)
+        peaks &= widths > sections.reference + 2 * _RIPPLE * self.grain
         for first, last in self._runs(self.ratios > 1 + _FLANK, peaks):
             run = slice(first, last + 1)
             worst = first + int(np.where(peaks[run], widths[run], 0).argmax())
@@ -244,7 +253,7 @@ class LesionFinder:
         )
         lesion.shape, lesion.neck, lesion.sac_diameter, lesion.volume = "saccular", *sac[:3]
         lesion.caveats = [text for text in lesion.caveats if text != caveats.NO_NECK]
-        if not sac.has_neck and lesion.diameter < 2 * lesion.reference_diameter:
+        if not sac.has_neck and not sac.diameter > _STUMP * lesion.reference_diameter:
             lesion.caveats.append(caveats.NO_NECK)
 
     def _add_sac(self, aneurysms: list[Lesion], dome: np.ndarray, radius: float, joint: int) -> None:

@@ -107,10 +107,10 @@ class Lumens:
         """Return the number of the voxel at each of (M, 3) places, or -1."""
         return self.labels.locate(np.rint(self.cutter.to_indices(places)))
 
-    def among(self, axis: np.ndarray) -> tuple[Cutter, np.ndarray]:
-        """Return a cutter that knows of these (M, 3) places on the axes, and those that it needs, in its order."""
+    def among(self, axis: np.ndarray, numbers: np.ndarray) -> tuple[Cutter, np.ndarray]:
+        """Return a cutter that knows of the places on the axes that lie in their own lumens, and those, in its order."""
         voxels = self.voxels_at(axis)
-        inside = np.flatnonzero(voxels >= 0)
+        inside = np.flatnonzero((voxels >= 0) & (self.of_voxel[voxels] == numbers))
         inside = inside[np.argsort(voxels[inside], kind="stable")]
         return Cutter(self.cutter.lumen, self.cutter.grid, self.labels.voxels[voxels[inside]]), axis[inside]
 

@@ -28,6 +28,10 @@ _MENDED, _DOUBTFUL = 0.15, 0.01
 _LEAST_SEEN = 0.4
 """A section is measured only if this share of its outline is true wall."""
 
+_SLIVER, _SLIVER_IN_MOUTH = 0.6, 0.85
+"""A section that touches another vessel, and has less than this share of the ball that fits there, is only a corner
+of its lumen. Within the vessel that it leaves, nothing else shows where its wall is."""
+
 _BULGE = 1.25
 """A section this many times as wide as its reference lies in an aneurysm. Its centroid may be far off the axis."""
 
@@ -37,13 +41,14 @@ _SAME_WAY, _SAME_PLACE = np.cos(np.radians(8)), 0.5
 _MOST_ROUNDS = 3
 """Of centring. Only lines with an aneurysm need more than one."""
 
-_END_WEIGHT = 0.3
+_END_WEIGHT = 0.7
 """A section near a tip may be cut short or askew, and has this much say in what is healthy."""
 
 
 class Stations(NamedTuple):
     """Where the skeleton puts the sections, line after line. A piece is a stretch of a line between gaps."""
 
+    leg: np.ndarray
     branch: np.ndarray
     distance: np.ndarray
     line: np.ndarray
@@ -52,6 +57,7 @@ class Stations(NamedTuple):
     directions: np.ndarray
     radii: np.ndarray
     in_junction: np.ndarray
+    in_mouth: np.ndarray
     to_tip: np.ndarray
     piece_sizes: np.ndarray
     is_border: np.ndarray
@@ -92,46 +98,49 @@ def section_step(topology: Topology) -> float:
 
 
 def lay_out(topology: Topology, lines: Lines, lumens: Lumens) -> Stations:
-    """Cut each branch into equal parts no longer than the finest spacing, with a section in the middle of each."""
+    """Cut each leg into equal parts no longer than the finest spacing, with a section in the middle of each."""
     finest, order, whole = section_step(topology), lines.entries // 2, topology.centreline
-    branches = Courses(lines.track.places, np.array([len(topology.branches[at].rows) for at in order], int))
-    counts = np.ceil(branches.lengths / finest - 1e-6).astype(int).clip(1)
-    entry, steps = np.arange(len(counts)).repeat(counts), branches.lengths / counts
+    legs = Courses(lines.track.places, lines.sizes)
+    counts = np.ceil(legs.lengths / finest - 1e-6).astype(int).clip(1)
+    entry, steps = np.arange(len(counts)).repeat(counts), legs.lengths / counts
     walked = (counting(counts) + 0.5) * steps[entry]
-    before, after, share = branches.around(entry, walked)
+    before, after, share = legs.around(entry, walked)
 
     def between(values: np.ndarray) -> np.ndarray:
         return values[before] + share * (values[after] - values[before])
 
-    rows, line, classes = topology.rows[lines.rows], lines.line[order], lines.track.classes[branches.firsts]
+    rows, line, classes = topology.rows[lines.rows], lines.line[order], lines.track.classes[legs.firsts]
     is_first = np.diff(line, prepend=-1) != 0
-    starts = (counts.cumsum() - counts)[is_first | lines.pairing.at_tip[lines.entries]]
+    starts = (counts.cumsum() - counts)[is_first | lines.pairing.at_gap[lines.entries]]
     is_border = np.zeros(len(entry), bool)
     is_border[(counts.cumsum() - counts)[~is_first & (np.diff(classes, prepend=0) != 0)]] = True
-    # A branch's first and last rows may be on another line, which it joins there.
-    inner = np.where(before == branches.firsts[entry], after, before)
+    # A leg's first and last rows may be on another line, which it joins there.
+    inner = np.where(before == legs.firsts[entry], after, before)
     lumen = (
         lumens.of_row[rows[inner]]
         if len(rows) and topology.rows.size < lumens.of_row.size
         else line[entry] + 1
     )
     nearest = np.divide(
-        branches.along, steps[branches.line], out=np.zeros(len(rows)), where=branches.along > 0
+        legs.along, steps[legs.line], out=np.zeros(len(rows)), where=legs.along > 0
     )
-    nearest = (counts.cumsum() - counts)[branches.line] + np.minimum(
-        nearest.astype(int), counts[branches.line] - 1
+    nearest = (counts.cumsum() - counts)[legs.line] + np.minimum(
+        nearest.astype(int), counts[legs.line] - 1
     )
     at_row, is_own = np.full(len(lumens.of_row), -1), lumens.of_row[rows] == lumen[nearest]
     at_row[rows[is_own]] = nearest[is_own]
+    offsets = lines.legs.courses.along[lines.legs.ends[lines.entries]]
     return Stations(
         order[entry],
-        np.where(lines.entries[entry] % 2, branches.lengths[entry] - walked, walked),
+        lines.legs.branch[order[entry]],
+        offsets[entry] + np.where(lines.entries[entry] % 2, -walked, walked),
         line[entry],
         lumen,
-        branches.places(entry, walked),
-        unit(branches.points[after] - branches.points[before]),
+        legs.places(entry, walked),
+        unit(legs.points[after] - legs.points[before]),
         between(lines.track.radii),
         whole.in_junction[rows[before]] | whole.in_junction[rows[after]],
+        lines.in_mouth[before] | lines.in_mouth[after],
         between(whole.to_tip[rows]),
         np.diff(starts, append=len(entry)),
         is_border,
@@ -158,7 +167,7 @@ class Survey:
         self.normals = unit(np.where(chords.any(axis=1)[:, None], chords, self.stations.directions))
 
     def _cut(self, chosen: np.ndarray | slice) -> Cuts:
-        stations, (cutter, axis) = self.stations, self.lumens.among(self.course.points)
+        stations, (cutter, axis) = self.stations, self.lumens.among(self.course.points, self.stations.lumen)
         numbers = stations.lumen[chosen, None].repeat(3, axis=1)
         places, normals = self.course.points[chosen], self.normals[chosen]
         return cutter.cut(axis, places, normals, stations.radii[chosen], numbers, self.kin)
@@ -180,7 +189,10 @@ class Survey:
     @property
     def is_measured(self) -> np.ndarray:
         """Flags the sections that show enough of one stretch of wall, and of no other."""
-        return (self.cuts.seen >= _LEAST_SEEN) & (self.cuts.marks != JUNCTION)
+        cuts, stations = self.cuts, self.stations
+        shares = equivalent_diameters(cuts.areas, self.ndim) / (2 * stations.radii)
+        is_sliver = (cuts.beside > 0) & (shares < np.where(stations.in_mouth, _SLIVER_IN_MOUTH, _SLIVER))
+        return (cuts.seen >= _LEAST_SEEN) & (cuts.marks != JUNCTION) & ~is_sliver
 
     def centre(self) -> None:
         """Move each line through the centroids of its own lumen, and straight past its aneurysms."""

@@ -6,7 +6,10 @@ import numpy as np
 
 from tubule.measuring.lumens import Lumens
 
-_NECK = 0.92
+_WIDEST = 2.0
+"""A section wider than this many times the sac's height above the axis runs along the parent."""
+
+_NECK = 0.94
 """A sac has a neck if a section near its base has under this share of the area of its dome's."""
 
 
@@ -30,7 +33,7 @@ def measure_sac(
     places, normals = base + heights[:, None] * heading, np.tile(heading, (count, 1))
     cuts = lumens.cut(places, normals, np.full(count, (top - wall) / 2), np.full((count, 3), number))
     voxels = lumens.voxels_at(cuts.centroids)
-    is_inside = (voxels >= 0) & np.isfinite(cuts.areas)
+    is_inside = (voxels >= 0) & (cuts.widths.max(axis=1) < _WIDEST * top)
     if not is_inside.any():
         return Sac(np.nan, np.nan, np.nan, False)
     areas, widths = np.where(is_inside, cuts.areas, 0), np.where(is_inside, cuts.widths.max(axis=1), 0)

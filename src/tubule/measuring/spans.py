@@ -40,12 +40,12 @@ class Spans(NamedTuple):
     is_off: np.ndarray
 
 
-def find_spans(lines: Lines, survey: Survey, lumens: Lumens, classes: np.ndarray, is_path: bool) -> Spans:
-    """Find the ends of the vessels, which have these `classes`. A path keeps the ends that it was given."""
-    stations, along, places = survey.stations, survey.along(), survey.course.points
-    vessel, in_sac = lines.vessel[stations.branch], lines.is_sac[stations.line]
+def find_spans(lines: Lines, survey: Survey, lumens: Lumens, is_path: bool) -> Spans:
+    """Find the ends of the vessels. A path keeps the ends that it was given."""
+    stations, along, places, classes = survey.stations, survey.along(), survey.course.points, lines.classes
+    vessel, is_aside = lines.vessel[stations.leg], lines.is_aside[stations.leg]
     is_own = _is_inside(lumens, places, stations.lumen, classes[vessel])
-    on_course = ~in_sac | (np.bincount(vessel, ~in_sac) == 0)[vessel]
+    on_course = ~is_aside
     whole = _outermost(vessel, on_course, len(classes))
     has_own = np.bincount(vessel, is_own & on_course) > 0
     outer = np.where(has_own[:, None], _outermost(vessel, is_own & on_course, len(classes)), whole)
@@ -71,11 +71,11 @@ def find_spans(lines: Lines, survey: Survey, lumens: Lumens, classes: np.ndarray
 
     # The next vessel of a line takes over halfway between their ends.
     neighbours = (whole + ways).clip(0, len(line) - 1)
-    goes_on = (line[neighbours] == line[whole]) & (neighbours != whole)
+    goes_on = (line[neighbours] == line[whole]) & (neighbours != whole) & on_course[neighbours]
     limits = np.where(goes_on, (ends + ends[vessel[neighbours], [1, 0]]) / 2, ends)
-    of_section, is_off = vessel.copy(), in_sac.copy()
+    of_section, is_off = vessel.copy(), is_aside.copy()
     for end, way in enumerate(ways):
-        beyond = ~in_sac & (way * (along - limits[vessel, end]) > 0)
+        beyond = ~is_aside & (way * (along - limits[vessel, end]) > 0)
         of_section[beyond & goes_on[vessel, end]] = vessel[neighbours[vessel, end]][
             beyond & goes_on[vessel, end]
         ]

@@ -74,15 +74,12 @@ class _TableMaker:
         self.skeleton, self.found, self.sections = skeleton, found, found.sections
         topology, sections, self.cutter = skeleton.topology, found.sections, found.lumens.cutter
         branches = topology.branches
-        rows = np.concatenate([np.zeros(0, int), *(branch.rows for branch in branches)])
-        self.courses = Courses(
-            topology.places[rows], np.array([len(branch.rows) for branch in branches], int)
-        )
+        self.courses, self.vessel_of_branch = found.lines.legs.courses, found.lines.vessel_of_branch
         self.arm_places = self.courses.points[
             np.column_stack([self.courses.firsts, self.courses.lasts]).ravel()
         ]
         self.outsets: Outsets = outsets(topology, self.courses, sections)
-        self.is_guessed = np.array([getattr(branch, "root_is_guessed", False) for branch in branches], bool)
+        self.is_guessed = np.array([branch.root_is_guessed for branch in branches], bool)
         self.vessel = found.spans.of_section
         self.vessel_distance = np.where(
             found.spans.is_off, np.nan, sections.along - found.spans.along[self.vessel, 0]
@@ -147,7 +144,7 @@ class _TableMaker:
             **figures,
             **self._xyz("start_", self.arm_places[::2]),
             **self._xyz("end_", self.arm_places[1::2]),
-            "vessel": self.found.lines.vessel + 1,
+            "vessel": self.vessel_of_branch + 1,
             "caveat": caveats.joined(reasons | {caveats.GUESSED_ROOT: self.is_guessed}),
         }
 
@@ -182,11 +179,10 @@ class _TableMaker:
         spans, sections, of_branch, count = (
             self.found.spans,
             self.sections,
-            self.found.lines.vessel,
-            len(self.found.classes),
+            self.vessel_of_branch,
+            len(self.found.lines.classes),
         )
-        first_branches = np.unique(of_branch, return_index=True)[1]
-        parents = np.append(0, of_branch + 1)[branches["parent"][first_branches]]
+        first_branches = sections.stations.branch[spans.sections[:, 0]]
         lengths, chords = (
             spans.along[:, 1] - spans.along[:, 0],
             distances(spans.places[:, 0], spans.places[:, 1]),
@@ -206,8 +202,8 @@ class _TableMaker:
         }
         return {
             "vessel": np.arange(count) + 1,
-            "parent": parents,
-            "class": self.found.classes,
+            "parent": self.found.lines.parents + 1,
+            "class": self.found.lines.classes,
             "length": lengths,
             "tortuosity": np.divide(lengths, chords, out=np.full(count, np.inf), where=chords > 0).clip(1),
             "volume": np.bincount(of_branch, branches["volume"], count).astype(float),
@@ -239,7 +235,7 @@ class _TableMaker:
             "shape": column("shape", object),
             "vessel": vessel + 1,
             "branch": self.sections.stations.branch[at] + 1,
-            "class": self.found.classes[vessel],
+            "class": self.found.lines.classes[vessel],
             **self._xyz("", column("place").reshape(-1, 3)),
             **self._normals(self.sections.normals[at]),
             **{title: column(title) - origins for title in ("at", "start", "stop")},
@@ -251,7 +247,7 @@ class _TableMaker:
     def junctions(self) -> Columns:
         arms, counts = fork_arms(self.found.lines)
         trunks = arms[:, 0] // 2
-        vessel = self.found.lines.vessel[trunks]
+        vessel = self.vessel_of_branch[trunks]
         is_unresolved = self._is_unresolved(self.sections.stations.branch, len(self.is_guessed))
         reasons = {
             caveats.UNRESOLVED: is_unresolved[arms // 2].any(axis=1),
@@ -260,7 +256,7 @@ class _TableMaker:
         return {
             "junction": np.arange(len(arms)) + 1,
             "vessel": vessel + 1,
-            "class": self.found.classes[vessel],
+            "class": self.found.lines.classes[vessel],
             **self._xyz("", self.arm_places[arms[:, 0]]),
             **fork_columns(arms, counts, self.outsets),
             "caveat": caveats.joined(reasons),
@@ -274,7 +270,7 @@ class _TableMaker:
         return {
             "vessel": self.vessel[at] + 1,
             "false_vessel": self.vessel[beside] + 1,
-            "class": self.found.classes[self.vessel[at]],
+            "class": self.found.lines.classes[self.vessel[at]],
             "vessel_distance": self.vessel_distance[at],
             **self._xyz("", places),
             "true_area": true,
@@ -310,15 +306,15 @@ def _generations(branches: Columns) -> Columns:
 
 
 def _classes(vessels: Vessels, skeleton: Skeleton, branches: Columns, voxel_volume: float) -> Columns:
-    labels, topology = vessels.volume.foreground, skeleton.topology
+    labels = vessels.volume.foreground
     values = np.unique(skeleton.labels).astype(np.int64) if vessels.route else labels.classes
 
     def count(classes: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         return np.bincount(np.searchsorted(values, classes), weights, len(values))
 
     table = {"class": values, **_totals(branches, np.searchsorted(values, branches["class"]), len(values))}
-    table["tips"] = count(skeleton.labels[topology.degrees == 1])
-    table["junctions"] = count(skeleton.labels[topology.junctions])
+    table["tips"] = count(skeleton.labels[skeleton.tips])
+    table["junctions"] = count(skeleton.labels[skeleton.junctions])
     if not vessels.route:  # Specks count too, though no branch reaches them.
         table["volume"] = count(labels.values, labels.lengths) * voxel_volume
         table["pieces"] = np.array(list(labels.piece_counts().values()), int)

@@ -18,8 +18,11 @@ _LEVEL = 0.025
 _BIN = 0.4
 """The search pools sections over this many diameters."""
 
-_MISS = 0.15
+_MISS = 0.12
 """A section that is off by this share disagrees fully. How much further off it is makes no difference."""
+
+_EVEN, _LEAST_SAY = 0.1, 0.15
+"""A place has half the say if the vessel changes by this share within a diameter of it, and never less than this."""
 
 _WIDER = 0.8
 """A wide section disagrees a little less, so that in doubt it is dilated, and its neighbour is no stenosis."""
@@ -83,6 +86,7 @@ def find_references(all_lines: Calibres, bounds: np.ndarray, voxel: float) -> tu
             continue
         bins, edges = np.empty((count, 7)), np.empty(count + 1, np.int64)
         used = _pool(sizes, logs, low, voxel, bins, edges)
+        _weigh(bins[:used], low)
         levels = np.empty(int((high - low) / _LEVEL) + 2)
         for level in range(len(levels)):
             levels[level] = math.exp(low + _LEVEL * level)
@@ -131,6 +135,20 @@ def _pool(
 
 
 @routine
+def _weigh(bins: np.ndarray, low: float) -> None:
+    """Give even stretches more say than the flanks and the peak of a lesion, however long that is."""
+    for at in range(len(bins)):
+        diameter, change = math.exp(low + _LEVEL * bins[at, _SIZE]), 0.0
+        for way in (1, -1):
+            other = at + way
+            while 0 <= other < len(bins) and abs(bins[other - way, _PLACE] - bins[at, _PLACE]) < diameter:
+                if bins[other, _WEIGHT]:
+                    change = max(change, abs(bins[other, _SIZE] - bins[at, _SIZE]) * _LEVEL)
+                other += way
+        bins[at, _WEIGHT] *= max(1 / (1 + (change / _EVEN) ** 2), _LEAST_SAY)
+
+
+@routine
 def _search(
     bins: np.ndarray, levels: np.ndarray, way: int, costs: np.ndarray, sources: np.ndarray, path: np.ndarray
 ) -> float:
@@ -144,10 +162,7 @@ def _search(
         at = first + way * step
         last = at - way if step else at
         row, source = bins[at], sources[at]
-        # A fork lies between the bins that it is in and next to.
-        leaving, joining = 0.0, row[_FORKS + 1 - way] + bins[last, _FORKS + 1 - way]
-        for lean in range(3):
-            leaving += row[_FORKS + lean] + bins[last, _FORKS + lean]
+        leaving, joining = row[_FORKS] + row[_FORKS + 1] + row[_FORKS + 2], row[_FORKS + 1 - way]
         taper = _TAPER * abs(row[_PLACE] - bins[last, _PLACE])
         for level in range(top):
             size = levels[level]
@@ -240,7 +255,7 @@ def _draw_reference(
         lesion = -way * np.inf
         for step in range(count):
             at = step if way > 0 else count - 1 - step
-            if sizes.weights[at] > 0 and not healthy[at] and abs(logs[at] - guide[at]) > _MISS:
+            if sizes.weights[at] > 0 and not healthy[at] and abs(logs[at] - guide[at]) > 2 * _HEALTHY:
                 lesion = sizes.along[at]
             share = abs(sizes.along[at] - lesion) / (2 * _SHOULDER * references[at])
             weights[at] *= min(share, 1.0) ** 4

@@ -47,8 +47,8 @@ class Track(NamedTuple):
 @kernel
 def share_mouths(
     track: Track, joints: np.ndarray, calibres: np.ndarray, is_tip: np.ndarray, voxel: float, finest: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return the line that owns each point, and the radius with which it claims voxels.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return each point's owning line, the radius with which it claims voxels, and whether it is at its parent.
 
     `joints`, `calibres` and `is_tip` are (L, 2), for the start and the end of each line; a joint is the
     parent's point there, or -1. Also return the (L, 2) points at the centres of sacs, or -1, and flag the lines
@@ -56,6 +56,7 @@ def share_mouths(
     """
     owners, radii = track.line.copy(), track.radii.copy()
     domes, is_sac = np.full(joints.shape, -1), np.zeros(len(joints), np.bool_)
+    in_mouth = np.zeros(len(radii), np.bool_)
     beyond, sizes = np.empty(len(radii)), np.empty(len(radii))
     for line in range(len(joints)):
         size = track.lasts[line] - track.firsts[line] + 1
@@ -77,6 +78,7 @@ def share_mouths(
             is_inside = True
             for step in range(count):
                 at = first + way * step
+                in_mouth[at] |= is_whole or step <= dome or beyond[step] < 2 * track.radii[at]
                 if step <= dome or is_whole:
                     owners[at] = parent
                     continue
@@ -86,7 +88,7 @@ def share_mouths(
                     owners[at], radii[at] = parent, 0.0
                 elif beyond[step] < track.radii[at]:
                     radii[at] = min(radii[at], _FLARE * calibre)
-    return owners, radii, domes, is_sac
+    return owners, radii, in_mouth, domes, is_sac
 
 
 @helper

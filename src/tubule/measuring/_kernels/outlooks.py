@@ -1,6 +1,6 @@
 """Look along the arms of a junction, and pair them.
 
-Arm `2 * b` is branch `b` seen from its start, and arm `2 * b + 1` the same from its end.
+Arms are numbered as in `Legs`.
 """
 
 import math
@@ -19,15 +19,28 @@ _CHORD_RADII, _CHORD_VOXELS = 3.0, 4.0
 _STUB = 3.0
 """An arm that ends within this many of its greatest radii is a stump or a sac."""
 
+_BULB = 1.12
+"""A stub that grows this many times as wide as it was is a sac."""
+
 
 class Arms(NamedTuple):
-    """For each arm: its radius, a place just clear of its junction, its direction, and how far it was seen."""
+    """For each arm: its radius, a place just clear of its junction, its direction, and how far it was seen.
+
+    `classes` passes over a class that ends at once: that of the parent, which the arm starts in. A stub ends soon,
+    and a bulb is one that widens first.
+    """
 
     calibres: np.ndarray
     places: np.ndarray
     directions: np.ndarray
     extents: np.ndarray
+    classes: np.ndarray
     is_stub: np.ndarray
+    is_bulb: np.ndarray
+
+
+ARM_COLUMNS = ((), float), ((3,), float), ((3,), float), ((), float), ((), np.int64), ((), bool), ((), bool)
+"""The shape of a row and the type of each column of `Arms`."""
 
 
 @helper
@@ -59,21 +72,26 @@ def look_along(
     places: np.ndarray,
     radii: np.ndarray,
     ends: np.ndarray,
-    at_tip: np.ndarray,
+    classes: np.ndarray,
+    is_end: np.ndarray,
     partners: np.ndarray,
     voxel: float,
     arms: Arms,
 ) -> None:
     """Fill `arms`. `ends` has the point at which each starts, and `partners` the arm that continues it, or -1."""
-    points, walked, sizes = np.empty(len(radii), np.int64), np.empty(len(radii)), np.empty(len(radii))
+    most = len(radii) + len(ends)
+    points, walked, sizes = np.empty(most, np.int64), np.empty(most), np.empty(most)
     for first in range(len(ends)):
         near = radii[ends[first]] + voxel
         arm, count, clear, distance, widest, ended = first, 0, 0, 0.0, 0.0, False
+        value, narrowest, swelling = classes[first // 2], np.inf, 1.0
         while True:
             at, stop, way = ends[arm], ends[arm ^ 1], -1 if arm & 1 else 1
             for point in range(at, stop + way, way):
                 distance += apart(places, point, points[count - 1]) if count else 0.0
                 points[count], walked[count], sizes[count] = point, distance, radii[point]
+                narrowest = min(narrowest, radii[point])
+                swelling = max(swelling, radii[point] / (narrowest + voxel / 4))
                 count += 1
                 if distance < near:
                     clear = count
@@ -82,9 +100,13 @@ def look_along(
                 if distance > near + _HORIZON * widest + _CHORD_VOXELS * voxel:
                     break
             else:
-                ended, arm = at_tip[arm ^ 1], partners[arm ^ 1]
+                ended, arm = is_end[arm ^ 1], partners[arm ^ 1]
                 if arm >= 0 and arm != first:
-                    continue
+                    if classes[arm // 2] == value:
+                        continue
+                    if value == classes[first // 2] and distance < near + radii[stop]:
+                        value = classes[arm // 2]
+                        continue
             break
         calibre = middle_of(sizes[min(clear, count - 1) : count])
         span = max(_CHORD_RADII * calibre, _CHORD_VOXELS * voxel)
@@ -101,6 +123,7 @@ def look_along(
             arms.directions[first, axis] = offset / length if length else 0.0
         arms.calibres[first], arms.extents[first] = calibre, distance
         arms.is_stub[first] = ended and distance < near + _STUB * max(widest, calibre)
+        arms.classes[first], arms.is_bulb[first] = value, arms.is_stub[first] and swelling > _BULB
 
 
 @kernel

@@ -18,6 +18,9 @@ _STRIDE = 3
 _SHORTEST_WALL = 3
 """Fewer points between two mouths show no wall."""
 
+_FLARE = 0.3
+"""A mouth is widened by this share to either side, but by less the nearer that brings it to half the outline."""
+
 _WIDEST_ARC = math.radians(130)
 """Half the angle that a mended arc may span. Its size would run away towards a full circle."""
 
@@ -130,6 +133,21 @@ def _flag_mouths(
         last = at if is_open[at] else last
     if last < 0:
         return False
+    # A wall flares on its way to a mouth.
+    opened = 0
+    for at in range(count):
+        opened += is_open[at]
+    flare = int(_FLARE * min(opened, max(count / 2 - opened, 0)) + 0.5)
+    for way in (1, -1):
+        left, start = 0, last
+        for step in range(count):
+            at = (start + way * step) % count
+            was_open = is_open[at]
+            is_open[at] = was_open or left > 0
+            left = flare if was_open else left - 1
+    last = count - 1
+    while not is_open[last]:
+        last -= 1
     last -= count
     for at in range(count):
         if is_open[at]:

@@ -204,7 +204,7 @@ def cut_sections(
                 else:
                     x, y, count = 0.0, 0.0, 0
         elif len(kin) and vessel_at(lumen, plane, 0.0, 0.0):
-            cuts.seen[at] = 0
+            cuts.seen[at] = 0.0
         if count:
             _callipers(smoothed, count, lows, highs)
             cuts.marks[at], other_x, other_y = _mark(
