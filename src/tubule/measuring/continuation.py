@@ -17,7 +17,7 @@ _ROUNDS = 3
 _THICKNESS = 1.4
 """A pair whose one arm is e times thinner is as bad as one that turns by this many radians more."""
 
-_STUB, _BULB, _SAME_WAY, _OTHER_CLASS = 0.7, 2.5, 0.8, 100.0
+_STUB, _BULB, _SAME_WAY, _OTHER_CLASS = 0.3, 2.5, 0.8, 100.0
 """Further costs, in radians: of a stump, of a sac, of two arms that both leave or arrive, and of a new class."""
 
 _SHARPEST, _SHARPEST_NEW_CLASS, _CROSSING = np.radians([110, 75, 35])

@@ -83,7 +83,7 @@ class Lumens:
         shared = Foreground(labels.shape, *split_runs(lumen.runs, of_voxel))
 
         kin = np.zeros((count + 2, 3), np.int64)
-        kin[1:-1, :2] = np.where(lines.joints >= 0, track.line[lines.joints] + 1, 0)
+        kin[1:-1, :2] = np.where(lines.joints >= 0, lines.owners[lines.joints] + 1, 0)
         kin[1:-1, 2] = track.classes[(track.firsts + track.lasts) // 2] if lumen is labels else 1
         sides = (lines.joints >= 0) & ~lines.is_sac[:, None]
         arms = lines.pairing.arms

@@ -35,6 +35,9 @@ of its lumen. Within the vessel that it leaves, nothing else shows where its wal
 _BULGE = 1.25
 """A section this many times as wide as its reference lies in an aneurysm. Its centroid may be far off the axis."""
 
+_SHORT_BULGE = 1.5
+"""A line runs straight past an aneurysm that is shorter than this many of its widths, and follows a longer one."""
+
 _SAME_WAY, _SAME_PLACE = np.cos(np.radians(8)), 0.5
 """A section is cut again if it has turned by more than this, or has moved by this share of its radius."""
 
@@ -203,6 +206,7 @@ class Survey:
             is_whole = self.is_measured & (cuts.marks != END)
             reference, _ = self.references(diameters, is_whole, stations.to_tip < widest / 2)
             bulges = (widest > _BULGE * reference + self.voxel) & (diameters > np.sqrt(_BULGE) * reference)
+            bulges = self._short_runs(bulges, np.where(is_whole, widest, 0))
             weights = np.where(stations.in_junction | (cuts.seen < 1), _MENDED, 1.0)
             weights[~is_whole | bulges] = _DOUBTFUL
             shifts = np.where((is_whole & ~bulges)[:, None], cuts.centroids - places, 0)
@@ -215,6 +219,18 @@ class Survey:
             self.cut_again((dots(self.normals, self._cut_along) < _SAME_WAY) | has_moved)
             if not (bulges & has_moved).any():
                 break
+
+    def _short_runs(self, flags: np.ndarray, widths: np.ndarray) -> np.ndarray:
+        """Keep the flagged stretches that are short for their width, and have their line go on to either side."""
+        course, at = self.course, np.flatnonzero(flags)
+        is_first = np.diff(at, prepend=-2) > 1
+        firsts, lasts = at[is_first], at[np.roll(is_first, -1)]
+        lengths, piece = course.along[lasts] - course.along[firsts], course.line[firsts]
+        is_short = lengths < _SHORT_BULGE * np.maximum.reduceat(widths[at], np.flatnonzero(is_first))
+        is_short &= (firsts > course.firsts[piece]) & (lasts < course.lasts[piece])
+        kept = np.zeros(len(flags), bool)
+        kept[at] = is_short[is_first.cumsum() - 1]
+        return kept
 
     def along(self) -> np.ndarray:
         """Return each section's distance from the first of its line, gaps included."""

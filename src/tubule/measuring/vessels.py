@@ -98,7 +98,7 @@ def follow(topology: Topology) -> Lines:
         points[ends[:, 0]],
         points[ends[:, 1]],
     )
-    calibres, at_tip = pairing.arms.calibres[ends], pairing.at_tip[ends]
+    calibres, at_tip = pairing.arms.calibres[ends], joints < 0
     mouths = share_mouths(track, joints, calibres, at_tip, float(np.mean(spacing)), min(spacing))
     # A sac is a part of the vessel that it sits on, unless it has a class of its own.
     sac_hosts = np.where(mouths[-1], hosts.max(axis=1, initial=-1) // 2, -1)[line]
@@ -167,5 +167,5 @@ def _chains(partners: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.n
 
 def _hosts(nodes: np.ndarray, pairing: Pairing) -> np.ndarray:
     """Return for each arm the main arm of its node: the thickest that runs on through it, or else of all."""
-    best_first = np.lexsort([-pairing.arms.calibres, pairing.arms.is_stub, pairing.partners < 0])
+    best_first = np.lexsort([-pairing.arms.calibres, pairing.partners < 0])
     return best_first[np.unique(nodes[best_first], return_index=True)[1]][nodes]

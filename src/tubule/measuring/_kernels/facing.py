@@ -10,10 +10,10 @@ from tubule.measuring._kernels.outlooks import Arms, apart
 _LONGEST, _LONGEST_IN_LOOP = 24.0, 10.0
 """A gap spans at most this many radii: between separate pieces, and between tips that are joined elsewhere."""
 
-_ASKEW, _ASKEW_IN_LOOP = math.radians(32), math.radians(22)
+_ASKEW, _ASKEW_IN_LOOP = math.radians(38), math.radians(22)
 """Each tip points at the other to within this angle."""
 
-_BENT, _ONE_ARC = math.radians(60), 0.45
+_BENT, _ONE_ARC = math.radians(60), 0.6
 """Or to within this, if one arc runs through both: their sideways parts then differ by no more than the second."""
 
 _UNLIKE = 2.0

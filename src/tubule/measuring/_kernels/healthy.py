@@ -24,13 +24,16 @@ _MISS = 0.12
 _EVEN, _LEAST_SAY = 0.1, 0.15
 """A place has half the say if the vessel changes by this share within a diameter of it, and never less than this."""
 
+_LEAST_SAY_AT_END = 0.8
+"""An end keeps more, since it may be all that is left in view beyond a long lesion."""
+
 _WIDER = 0.8
 """A wide section disagrees a little less, so that in doubt it is dilated, and its neighbour is no stenosis."""
 
 _TAPER = 0.08
 """The steepest healthy loss of diameter for each unit of length."""
 
-_GENTLE, _BORDER, _ABRUPT = 1.5, 3.0, 14.0
+_GENTLE, _BORDER, _ABRUPT = 0.8, 3.0, 14.0
 """The length of disagreeing vessel that a unit change of diameter costs: by taper, at a new class, or else."""
 
 _DEEPEST_STEP = 0.4
@@ -145,7 +148,9 @@ def _weigh(bins: np.ndarray, low: float) -> None:
                 if bins[other, _WEIGHT]:
                     change = max(change, abs(bins[other, _SIZE] - bins[at, _SIZE]) * _LEVEL)
                 other += way
-        bins[at, _WEIGHT] *= max(1 / (1 + (change / _EVEN) ** 2), _LEAST_SAY)
+        to_end = min(bins[at, _PLACE] - bins[0, _PLACE], bins[-1, _PLACE] - bins[at, _PLACE])
+        least = _LEAST_SAY_AT_END if to_end < diameter / 2 else _LEAST_SAY
+        bins[at, _WEIGHT] *= max(1 / (1 + (change / _EVEN) ** 2), least)
 
 
 @routine

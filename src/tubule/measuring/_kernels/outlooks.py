@@ -19,6 +19,9 @@ _CHORD_RADII, _CHORD_VOXELS = 3.0, 4.0
 _STUB = 3.0
 """An arm that ends within this many of its greatest radii is a stump or a sac."""
 
+_FADING = 1.5
+"""An arm that is seen to its end has at most this many times the calibre of its last third."""
+
 _BULB = 1.12
 """A stub that grows this many times as wide as it was is a sac."""
 
@@ -109,6 +112,8 @@ def look_along(
                         continue
             break
         calibre = middle_of(sizes[min(clear, count - 1) : count])
+        if ended:  # A short branch that leaves a sac has more points in the sac than outside.
+            calibre = min(calibre, _FADING * middle_of(sizes[count - (count + 2) // 3 : count]))
         span = max(_CHORD_RADII * calibre, _CHORD_VOXELS * voxel)
         start = min(clear, count - 2)
         while start and distance - walked[start] < span / 2:
