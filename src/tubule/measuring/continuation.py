@@ -26,7 +26,7 @@ _SHARPEST, _SHARPEST_NEW_CLASS, _CROSSING = np.radians([110, 75, 35])
 _UNLIKE = 2.5
 """A line runs on into another class only if the one is less than this many times as wide as the other."""
 
-_SHORTEST_PIECE = 3.0
+_SHORTEST_PIECE = 2.0
 """A piece shorter than this many radii has no direction in which to look across a gap."""
 
 
@@ -53,7 +53,11 @@ def pair_arms(topology: Topology, legs: Legs) -> Pairing:
         partners, is_end = better, better < 0
 
     pieces = topology.parted.components[legs.rows[legs.ends]]
-    tips, opposites = _across_gaps(legs, arms, partners, at_tip, pieces)
+    # A vessel that leaves the scan and comes back is not closed.
+    indices = cutter.to_indices(legs.courses.points[legs.ends])
+    to_face = (np.minimum(indices, np.array(cutter.lumen.shape) - 1 - indices) - 1) * cutter.grid.spacing
+    is_inside = to_face.min(axis=1) > legs.radii[legs.ends] + np.where(at_tip, min(cutter.grid.spacing), -np.inf)
+    tips, opposites = _across_gaps(legs, arms, partners, at_tip, np.where(is_inside, pieces, -1))
     partners[partners[tips][partners[tips] >= 0]] = -1
     partners[tips] = opposites
     return Pairing(partners, at_tip, np.isin(np.arange(count), tips), arms)
@@ -62,11 +66,14 @@ def pair_arms(topology: Topology, legs: Legs) -> Pairing:
 def _across_gaps(
     legs: Legs, arms: Arms, partners: np.ndarray, at_tip: np.ndarray, pieces: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the arms that end at a gap, and those opposite them. A side branch may leave just before it."""
+    """Return the arms that end at a gap, and those opposite them. A side branch may leave just before it.
+
+    `pieces` has each arm's connected piece, or -1 at the scan's edge.
+    """
     goes_on = (partners >= 0) & (arms.calibres[partners] > THINNER * arms.calibres) & (arms.classes[partners] == arms.classes)
     # A side branch ends on a vessel that runs past, and not at a gap.
     is_passed = np.bincount(legs.nodes, goes_on & goes_on[partners])[legs.nodes] > 0
-    tips = np.flatnonzero(~goes_on & ~is_passed & (arms.extents > _SHORTEST_PIECE * arms.calibres))
+    tips = np.flatnonzero(~goes_on & ~is_passed & (pieces >= 0) & (arms.extents > _SHORTEST_PIECE * arms.calibres))
     places = legs.courses.points[legs.ends[tips]]
     order = np.argsort(places[:, 0], kind="stable")
     tips = tips[order]

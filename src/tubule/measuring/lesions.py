@@ -95,6 +95,7 @@ class LesionFinder:
         aneurysms = list(self._aneurysms())
         for dome, radius, section in zip(domes, dome_radii.tolist(), dome_sections.tolist(), strict=True):
             self._add_sac(aneurysms, dome, radius, section)
+        aneurysms = [one for one in aneurysms if caveats.NO_NECK not in one.caveats or np.isfinite(one.percent)]
         lesions = [*self._stenoses(), *aneurysms, *self._occlusions()]
         for lesion in lesions:
             if self.is_dissected[lesion.section]:
@@ -120,6 +121,11 @@ class LesionFinder:
             self.along[low:high], (self.along[first] - reach, self.along[last] + reach)
         )
         return slice(start, first), slice(last + 1, stop)
+
+    def _references_around(self, first: int, last: int) -> np.ndarray:
+        """Return the references along a stretch and next to it. What lies between them is the step at a fork."""
+        before, after = self._sides(first, last, self.sections.reference[first] / _NEIGHBOURHOOD)
+        return self.sections.reference[before.start : after.stop]
 
     def _healthy_shape(self, sides: tuple[slice, slice]) -> tuple[float, float]:
         """Return the least and the greatest width of the healthy sections on two sides, in equivalent diameters."""
@@ -148,9 +154,7 @@ class LesionFinder:
                 sections.cuts.marks[side] == END
             ).any()
             if not ((self.ratios[flank] - 1) / departure < 0.5).any():
-                is_gap = outermost != (course.firsts, course.lasts)[end][piece]
-                at_mouth = not is_gap and sections.stations.to_tip[outermost] > self.lengths[outermost]
-                if not at_edge and at_mouth == (departure > 0):
+                if not at_edge and sections.stations.is_free[piece, end] == (departure < 0):
                     return None
             elif self.lengths[side][sections.is_healthy[side]].sum() >= _ENOUGH * reference:
                 continue
@@ -192,6 +196,8 @@ class LesionFinder:
             if (doubts := self._support(first, worst, last)) is None:
                 continue
             diameter, reference = sections.equivalent_diameter[worst], sections.reference[worst]
+            if diameter > (1 - LEAST_STENOSIS / 2) * self._references_around(first, last).min():
+                continue
             lesion = self._lesion("stenosis", first, worst, last, diameter, reference)
             least = first + int(np.where(sections.counts[run], sections.min_diameter[run], np.inf).argmin())
             healthy_width = (
@@ -213,6 +219,8 @@ class LesionFinder:
         for first, last in self._runs(self.ratios > 1 + _FLANK, peaks):
             run = slice(first, last + 1)
             worst = first + int(np.where(peaks[run], widths[run], 0).argmax())
+            if sections.equivalent_diameter[run][self.is_whole[run]].max() < (1 + _FLANK) * self._references_around(first, last).max():
+                continue
             sides = self._sides(first, last, sections.reference[worst])
             reference = sections.reference[worst] * self._healthy_shape(sides)[1]
             if (

@@ -28,7 +28,7 @@ _MENDED, _DOUBTFUL = 0.15, 0.01
 _LEAST_SEEN = 0.4
 """A section is measured only if this share of its outline is true wall."""
 
-_SLIVER, _SLIVER_IN_MOUTH = 0.6, 0.85
+_SLIVER, _SLIVER_IN_MOUTH = 0.7, 0.85
 """A section that touches another vessel, and has less than this share of the ball that fits there, is only a corner
 of its lumen. Within the vessel that it leaves, nothing else shows where its wall is."""
 
@@ -49,7 +49,10 @@ _END_WEIGHT = 0.7
 
 
 class Stations(NamedTuple):
-    """Where the skeleton puts the sections, line after line. A piece is a stretch of a line between gaps."""
+    """Where the skeleton puts the sections, line after line. A piece is a stretch of a line between gaps.
+
+    `is_free` flags the (P, 2) starts and ends of the pieces at which the lumen ends too.
+    """
 
     leg: np.ndarray
     branch: np.ndarray
@@ -61,8 +64,8 @@ class Stations(NamedTuple):
     radii: np.ndarray
     in_junction: np.ndarray
     in_mouth: np.ndarray
-    to_tip: np.ndarray
     piece_sizes: np.ndarray
+    is_free: np.ndarray
     is_border: np.ndarray
     at_row: np.ndarray
     """For each row of the whole skeleton: the nearest section of the line that runs through it, or -1."""
@@ -114,7 +117,10 @@ def lay_out(topology: Topology, lines: Lines, lumens: Lumens) -> Stations:
 
     rows, line, classes = topology.rows[lines.rows], lines.line[order], lines.track.classes[legs.firsts]
     is_first = np.diff(line, prepend=-1) != 0
-    starts = (counts.cumsum() - counts)[is_first | lines.pairing.at_gap[lines.entries]]
+    is_start = is_first | lines.pairing.at_gap[lines.entries]
+    starts = (counts.cumsum() - counts)[is_start]
+    ends = np.column_stack([lines.entries[is_start], lines.entries[np.roll(is_start, -1)] ^ 1])
+    end_rows = topology.rows[lines.legs.rows[lines.legs.ends[ends]]]
     is_border = np.zeros(len(entry), bool)
     is_border[(counts.cumsum() - counts)[~is_first & (np.diff(classes, prepend=0) != 0)]] = True
     # A leg's first and last rows may be on another line, which it joins there.
@@ -144,8 +150,8 @@ def lay_out(topology: Topology, lines: Lines, lumens: Lumens) -> Stations:
         between(lines.track.radii),
         whole.in_junction[rows[before]] | whole.in_junction[rows[after]],
         lines.in_mouth[before] | lines.in_mouth[after],
-        between(whole.to_tip[rows]),
         np.diff(starts, append=len(entry)),
+        lines.pairing.at_gap[ends] | (whole.graph.degrees[end_rows] == 1),
         is_border,
         at_row,
     )
@@ -204,7 +210,7 @@ class Survey:
             cuts, places = self.cuts, self.course.points
             diameters, widest = equivalent_diameters(cuts.areas, self.ndim), cuts.widths.max(axis=1)
             is_whole = self.is_measured & (cuts.marks != END)
-            reference, _ = self.references(diameters, is_whole, stations.to_tip < widest / 2)
+            reference, _ = self.references(diameters, is_whole, self._to_tip() < widest / 2)
             bulges = (widest > _BULGE * reference + self.voxel) & (diameters > np.sqrt(_BULGE) * reference)
             bulges = self._short_runs(bulges, np.where(is_whole, widest, 0))
             weights = np.where(stations.in_junction | (cuts.seen < 1), _MENDED, 1.0)
@@ -231,6 +237,11 @@ class Survey:
         kept = np.zeros(len(flags), bool)
         kept[at] = is_short[is_first.cumsum() - 1]
         return kept
+
+    def _to_tip(self) -> np.ndarray:
+        course = self.course
+        to_ends = np.column_stack([course.along, course.lengths[course.line] - course.along])
+        return np.where(self.stations.is_free[course.line], to_ends, np.inf).min(axis=1)
 
     def along(self) -> np.ndarray:
         """Return each section's distance from the first of its line, gaps included."""
@@ -259,7 +270,7 @@ class Survey:
         stations, course = self.stations, self.course
         is_measured, mark = self.is_measured & ~is_off, self.cuts.marks.copy()
         cuts = self.cuts._replace(areas=np.where(is_measured, self.cuts.areas, np.nan))
-        is_whole, near_tip = is_measured & (mark != END), stations.to_tip < cuts.widths.max(axis=1) / 2
+        is_whole, near_tip = is_measured & (mark != END), self._to_tip() < cuts.widths.max(axis=1) / 2
         mark[near_tip] = END
         counts = is_measured & (mark != END)
         mark[~is_measured | (counts & (stations.in_junction | (cuts.seen < 1)))] = JUNCTION

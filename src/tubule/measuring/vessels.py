@@ -99,9 +99,9 @@ def follow(topology: Topology) -> Lines:
         points[ends[:, 1]],
     )
     calibres, at_tip = pairing.arms.calibres[ends], joints < 0
-    mouths = share_mouths(track, joints, calibres, at_tip, float(np.mean(spacing)), min(spacing))
-    # A sac is a part of the vessel that it sits on, unless it has a class of its own.
-    sac_hosts = np.where(mouths[-1], hosts.max(axis=1, initial=-1) // 2, -1)[line]
+    *mouths, is_stump = share_mouths(track, joints, calibres, at_tip, float(np.mean(spacing)), min(spacing))
+    # A sac or a stump is a part of the vessel that it sits on, unless it has a class of its own.
+    sac_hosts = np.where(mouths[-1] | is_stump, hosts.max(axis=1, initial=-1) // 2, -1)[line]
     host_of_leg = np.where((sac_hosts >= 0) & (classes[sac_hosts] == classes), sac_hosts, host_of_leg)
     is_aside = (host_of_leg >= 0) & (host_of_leg[host_of_leg] < 0)
 

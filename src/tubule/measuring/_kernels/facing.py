@@ -92,7 +92,8 @@ def find_shoulders(along: np.ndarray, radii: np.ndarray, firsts: np.ndarray, las
                 behind = radii[_reached(along, at, -way, _SHOULDER_REACH * radii[at], first, last)]
                 near = radii[_reached(along, at, way, _SHOULDER_REACH * behind, first, last)]
                 far = radii[_reached(along, at, way, 2 * _SHOULDER_REACH * behind, first, last)]
-                if max(near, far) < THINNER * behind and radii[at] > _HOLDS * behind:
+                goes_on = abs(along[last if way > 0 else first] - along[at]) > _SHOULDER_REACH * behind
+                if goes_on and max(near, far) < THINNER * behind and radii[at] > _HOLDS * behind:
                     found = at
                 elif found >= 0 and abs(along[at] - along[found]) > radii[found]:
                     is_shoulder[found], found = True, -1

@@ -47,16 +47,17 @@ class Track(NamedTuple):
 @kernel
 def share_mouths(
     track: Track, joints: np.ndarray, calibres: np.ndarray, is_tip: np.ndarray, voxel: float, finest: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Return each point's owning line, the radius with which it claims voxels, and whether it is at its parent.
 
     `joints`, `calibres` and `is_tip` are (L, 2), for the start and the end of each line; a joint is the
     parent's point there, or -1. Also return the (L, 2) points at the centres of sacs, or -1, and flag the lines
-    that are only a sac.
+    that are only a sac, and those that never get clear of their parent.
     """
     owners, radii = track.line.copy(), track.radii.copy()
     domes, is_sac = np.full(joints.shape, -1), np.zeros(len(joints), np.bool_)
     in_mouth = np.zeros(len(radii), np.bool_)
+    is_stump = np.zeros(len(joints), np.bool_)
     beyond, sizes = np.empty(len(radii)), np.empty(len(radii))
     for line in range(len(joints)):
         size = track.lasts[line] - track.firsts[line] + 1
@@ -74,6 +75,7 @@ def share_mouths(
                 domes[line, end], is_sac[line] = first + way * dome, is_whole
                 calibre = calibre if is_whole else _calibre_beyond(track, first, way, size, dome, sizes)
                 count = size if is_whole else _heights_over(track, first, way, size, count, dome, beyond)
+            is_stump[line] |= count == size and beyond[size - 1] < track.radii[first + way * (size - 1)] / 2
             is_stranger = track.classes[first] != track.classes[joint]
             is_inside = True
             for step in range(count):
@@ -88,7 +90,7 @@ def share_mouths(
                     owners[at], radii[at] = parent, 0.0
                 elif beyond[step] < track.radii[at]:
                     radii[at] = min(radii[at], _FLARE * calibre)
-    return owners, radii, in_mouth, domes, is_sac
+    return owners, radii, in_mouth, domes, is_sac, is_stump
 
 
 @helper

@@ -22,8 +22,9 @@ _STUB = 3.0
 _FADING = 1.5
 """An arm that is seen to its end has at most this many times the calibre of its last third."""
 
-_BULB = 1.12
-"""A stub that grows this many times as wide as it was is a sac."""
+_BULB, _OFF_AXIS = 1.12, 0.8
+"""A stub that grows this many times as wide is a sac. Within this share of a junction's radius, the skeleton may
+be off the axis, and widens as it returns."""
 
 
 class Arms(NamedTuple):
@@ -93,8 +94,9 @@ def look_along(
             for point in range(at, stop + way, way):
                 distance += apart(places, point, points[count - 1]) if count else 0.0
                 points[count], walked[count], sizes[count] = point, distance, radii[point]
-                narrowest = min(narrowest, radii[point])
-                swelling = max(swelling, radii[point] / (narrowest + voxel / 4))
+                if distance > _OFF_AXIS * near:
+                    narrowest = min(narrowest, radii[point])
+                    swelling = max(swelling, radii[point] / (narrowest + voxel / 4))
                 count += 1
                 if distance < near:
                     clear = count

@@ -18,8 +18,14 @@ _STRIDE = 3
 _SHORTEST_WALL = 3
 """Fewer points between two mouths show no wall."""
 
-_FLARE = 0.3
+_FLARE = 0.2
 """A mouth is widened by this share to either side, but by less the nearer that brings it to half the outline."""
+
+_PARALLEL = 0.25
+"""Two walls that part by less than this many lattice steps run side by side."""
+
+_LEAST_CAP = 1.4
+"""A wall that is fewer times as long as the mouth is wide spans under 160 degrees, and no longer shows its size."""
 
 _WIDEST_ARC = math.radians(130)
 """Half the angle that a mended arc may span. Its size would run away towards a full circle."""
@@ -84,6 +90,7 @@ def mend(
     """
     if not _flag_mouths(lumen, plane, kin, outline, count, is_open):
         return count, 1.0
+    _cut_to_waists(outline, count, is_open)
     first = 0
     while first < count and is_open[first]:
         first += 1
@@ -156,6 +163,35 @@ def _flag_mouths(
                     is_open[between % count] = True
             last = at
     return True
+
+
+@helper
+def _cut_to_waists(outline: np.ndarray, count: int, is_open: np.ndarray) -> None:
+    """Move each mouth inwards while that makes it no wider. Walls that do not close in are the other vessel's."""
+    wall = 0.0
+    for at in range(count):
+        wall += 0.0 if is_open[at] or is_open[(at + 1) % count] else _gap(outline, at, (at + 1) % count)
+    for first in range(count):
+        if is_open[first] or not is_open[(first + 1) % count]:
+            continue
+        start, stop = first, (first + 1) % count
+        while is_open[stop]:
+            stop = (stop + 1) % count
+        waist = _gap(outline, start, stop)
+        while True:
+            before, after = (start - 1) % count, (stop + 1) % count
+            if is_open[before] or is_open[after] or stop in (start, before) or after == before:
+                break
+            chord, left = _gap(outline, before, after), wall - _gap(outline, before, start) - _gap(outline, stop, after)
+            if chord > waist + _PARALLEL or left < _LEAST_CAP * chord:
+                break
+            is_open[start] = is_open[stop] = True
+            start, stop, wall, waist = before, after, left, min(waist, chord)
+
+
+@helper
+def _gap(outline: np.ndarray, one: int, other: int) -> float:
+    return math.hypot(outline[0, one] - outline[0, other], outline[1, one] - outline[1, other])
 
 
 @helper
