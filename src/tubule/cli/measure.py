@@ -9,6 +9,10 @@ from tubule.cli import inputs, options
 
 if TYPE_CHECKING:
     from tubule.jobs.measure import MeasuredCohort
+    from tubule.measuring import Columns
+
+_WORST = 5
+"""Lesions to print. The report and the table have all."""
 
 
 @click.command()
@@ -35,8 +39,9 @@ if TYPE_CHECKING:
 def command(source: Path, out: Path, as_json: bool, **given: Any) -> None:
     """Measure the vessels of a label map, or of each one in a folder.
 
-    Writes classes.csv, generations.csv, branches.csv, profiles.csv (a row for each cross-section) and
-    report.html.
+    Writes report.html, and the tables vessels.csv, lesions.csv (stenoses, aneurysms and occlusions),
+    junctions.csv, dissections.csv, classes.csv, generations.csv, branches.csv and profiles.csv (a row for each
+    cross-section).
 
     \b
     Examples:
@@ -54,31 +59,58 @@ def command(source: Path, out: Path, as_json: bool, **given: Any) -> None:
         click.echo(io.json_text(result.to_json()))
     else:
         _print_totals(result)
+        _print_lesions(result.tables.lesions)
         click.echo(printable(f"Report: {result.report}"))
     if result.errors:
         raise InputError("\n".join(result.errors.values()))
 
 
 def _print_totals(result: "MeasuredCohort") -> None:
-    """Print a line for each case, and for a single case one for each class."""
+    """Print a line for each case, and for a single case one for each class. Each unit has a table of its own."""
     from tubule.cli.terminal import print_table
     from tubule.wording import length_text
 
-    rows: list[list[object]] = []
+    profiles = result.tables.profiles
+    flat = set(profiles["case"][profiles["width"] > 0]) if "width" in profiles else set()
+    groups: dict[tuple[str, bool], list[list[object]]] = {}
     for name, classes in result.to_json()["cases"].items():
         length, volume, count = (
             sum(row[key] for row in classes.values()) for key in ("length", "volume", "branches")
         )
+        unit = next((row["unit"] for row in classes.values()), "mm")
+        rows = groups.setdefault((unit, name in flat), [])
         rows.append([name, length_text(length, 1), length_text(volume, 1), count])
         for value, row in classes.items() if len(result.cases) == 1 else ():
             sizes = (length_text(row[key], 1) for key in ("length", "volume"))
             diameter = length_text(row["equivalent_diameter"]).replace("nan", "-")
             rows.append([f"  {value} {row['name']}", *sizes, row["branches"], diameter])
-    unit = " or ".join(sorted(set(result.tables.classes["unit"]))) or "mm"
-    size, diameter = (
-        (f"area ({unit}^2)", "width")
-        if "width" in result.tables.profiles
-        else (f"volume ({unit}^3)", "diameter")
+    for (unit, is_flat), rows in groups.items():
+        size, diameter = (f"area ({unit}^2)", "width") if is_flat else (f"volume ({unit}^3)", "diameter")
+        header = ["case", f"length ({unit})", size, "branches", f"mean {diameter} ({unit})"]
+        print_table(header[: 4 + (len(result.cases) == 1)], rows)
+
+
+def _print_lesions(lesions: "Columns") -> None:
+    """Print the worst lesions that have no caveat, and count the rest."""
+    from tubule.cli.terminal import print_table
+    from tubule.wording import counted, length_text
+
+    sound = [row for row, caveat in enumerate(lesions["caveat"]) if not caveat]
+    rows = [
+        [
+            lesions["case"][row],
+            f"{lesions['class'][row]} {lesions['name'][row]}".strip(),
+            lesions["kind"][row],
+            f"{lesions['percent'][row]:.0f}%",
+            *(
+                f"{length_text(lesions[key][row], 1)} {lesions['unit'][row]}"
+                for key in ("diameter", "reference_diameter")
+            ),
+        ]
+        for row in sorted(sound, key=lambda row: -lesions["severity"][row])[:_WORST]
+    ]
+    if rows:
+        print_table(["case", "class", "worst lesions", "degree", "diameter", "reference"], rows)
+    click.echo(
+        f"{counted(len(sound), 'lesion')} without a caveat, and {len(lesions['caveat']) - len(sound):,} with one."
     )
-    header = ["case", f"length ({unit})", size, "branches", f"mean {diameter} ({unit})"]
-    print_table(header[: 4 + (len(result.cases) == 1)], rows)

@@ -10,11 +10,11 @@ import numpy as np
 from tubule import io
 from tubule.errors import InputError
 from tubule.execution.stages import Progress, silent
-from tubule.execution.threads import one_blas_thread
 from tubule.execution.workers import Workers
 from tubule.exports import write_columns
 from tubule.geometry import describe, reorientation_between
 from tubule.io.atomic import PathLike
+from tubule.io.folders import pair_images
 from tubule.jobs.skeleton import traced
 from tubule.measuring import Columns, Measurements, tabulate
 from tubule.report.measurements import PackedCase, pack_case, write_measurements
@@ -28,7 +28,18 @@ TABLES = tuple(field.name for field in fields(Measurements))
 
 @dataclass(frozen=True)
 class MeasuredCohort:
-    """The `tables` that were written, the names of their `cases`, and the message of each case that failed."""
+    """What `measure_files` wrote.
+
+    Attributes
+    ----------
+    tables : Measurements
+        With a first column `case`.
+    cases : list of str
+        The cases in them.
+    errors : dict
+        The message of each case that failed.
+    report : Path
+    """
 
     tables: Measurements
     cases: list[str]
@@ -50,7 +61,6 @@ class _Measurable(NamedTuple):
     image: tuple[Path, ...]
 
 
-@one_blas_thread
 def measure_files(
     source: PathLike,
     out: PathLike,
@@ -79,14 +89,18 @@ def measure_files(
     pictures : int, optional
         The most cases whose surface and scan the report holds, the worst first. The others show their
         centrelines. By default as many as fit in 20 MB.
-    reading, overwrite, threads, scheduler, memory, **tracing
+    structures, reading, overwrite, threads, scheduler, memory, progress, **tracing
         As in `tubule.jobs.skeleton.skeletonize_files`.
+
+    Returns
+    -------
+    MeasuredCohort
     """
     source, out, options = Path(source), Path(out), Tracing(**tracing)
     if out.is_file():
         raise InputError(f"{out} is a file, but the tables and the report need a folder.")
     maps = io.label_maps(source, structures=structures)
-    images = _images(maps, Path(image)) if image else {}
+    images = pair_images(maps, Path(image)) if image else {}
     reading = (reading or io.Reading()).for_cohort(source, maps)
     workers = Workers(threads, scheduler, memory, progress)
     shown = {} if pictures == 0 else images
@@ -94,7 +108,9 @@ def measure_files(
     files, report = {table: out / f"{table}.csv" for table in TABLES}, out / "report.html"
     inputs = [source, reading.names_file, *maps.values()]
     io.refuse_overwrite([*files.values(), report], [path for paths in images.values() for path in paths])
-    with io.claiming([*files.values(), report], job="measure", inputs=inputs, overwrite=overwrite) as claim:
+    with io.claiming(
+        [*files.values(), report], job="measure", inputs=inputs, cohort=maps, overwrite=overwrite
+    ) as claim:
         work = partial(_do_case, reading, options, workers.threads_within(cases))
         done, errors = workers.map("Measuring", work, cases)
         if not done:
@@ -109,23 +125,6 @@ def measure_files(
                 write_columns(path, getattr(tables, table))
             write_measurements(report, title, packed, errors, pictures=pictures)
     return MeasuredCohort(tables, list(done), errors, report)
-
-
-def _images(maps: dict[str, Path], path: Path) -> dict[str, tuple[Path, ...]]:
-    """Return the files of each case's scan. A single scan belongs to a single map whatever its name."""
-    if not path.exists():
-        raise InputError(f"{path} does not exist.")
-    scans = io.list_images(path)
-    if len(maps) == len(scans) == 1 and (not path.is_dir() or path in next(iter(scans.values()))):
-        return dict(zip(maps, scans.values(), strict=True))
-    by_first_file = {files[0]: files for files in scans.values()}
-    paired = io.pair_cases(maps, {name: files[0] for name, files in scans.items()})
-    if lacking := [name for name in maps if name not in paired]:
-        raise InputError(
-            f"{path} has no scan for {len(lacking)} of the {len(maps)} label maps, such as '{lacking[0]}'. "
-            "Give a folder of scans that are named like them."
-        )
-    return {name: by_first_file[file] for name, file in paired.items()}
 
 
 def _do_case(

@@ -26,13 +26,15 @@ def measure(
     threads : int, optional
         By default all cores. The result does not depend on it.
     **tracing
-        What to measure: `classes="aorta=1+2,rest"`, `root=point`, `path=(start, end)`, `ras=True` for points
-        in RAS mm, `prune=mm`, and the options of `skeletonize`. See `tubule.skeleton.tracing.Tracing`.
+        What to measure: `classes="aorta=1+2,rest"`, `root=` points or classes, `path=(start, end)`,
+        `ras=True` for points in RAS mm, `prune=mm`, and the options of `skeletonize`.
+        See `tubule.skeleton.tracing.Tracing`.
 
     Returns
     -------
     Measurements
-        The tables, each a dict of columns. They have no rows if there is no foreground.
+        The tables, each a dict of columns. They have no rows if there is no foreground. A figure
+        that the voxels cannot support is NaN, or its row has a `caveat`.
 
     Examples
     --------

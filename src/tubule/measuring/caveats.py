@@ -12,7 +12,9 @@ GUESSED_ROOT = "guessed root"
 HIDDEN = "partly hidden by another vessel"
 DISSECTED = "one lumen of a dissection"
 NO_NECK = "may be the stump of a branch"
-OF_LESIONS = (UNRESOLVED, AT_EDGE, ONE_SIDED, NO_REFERENCE, HIDDEN, DISSECTED, NO_NECK)
+AT_FORK = "may be the widening at a fork"
+TWO_VESSELS = "may be two vessels"
+OF_LESIONS = (UNRESOLVED, AT_EDGE, ONE_SIDED, NO_REFERENCE, HIDDEN, DISSECTED, NO_NECK, AT_FORK, TWO_VESSELS)
 
 LEAST_LUMEN = 2.0
 """In voxels. A lumen under this has whatever diameter its single file of voxels gives it."""

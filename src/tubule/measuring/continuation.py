@@ -26,6 +26,9 @@ _SHARPEST, _SHARPEST_NEW_CLASS, _CROSSING = np.radians([110, 75, 35])
 _UNLIKE = 2.5
 """A line runs on into another class only if the one is less than this many times as wide as the other."""
 
+_BETWEEN_ROOTS = 8.0
+"""Two roots that face each other are two vessels if they are more than this many radii apart."""
+
 _SHORTEST_PIECE = 2.0
 """A piece shorter than this many radii has no direction in which to look across a gap."""
 
@@ -46,7 +49,16 @@ def pair_arms(topology: Topology, legs: Legs) -> Pairing:
     arms = Arms(*(np.empty((count, *shape), kind) for shape, kind in ARM_COLUMNS))
     partners, is_end = np.full(count, -1), at_tip
     for round_ in range(_ROUNDS + 1):
-        look_along(legs.courses.points, legs.radii, legs.ends, legs.classes, is_end, partners, min(cutter.grid.spacing), arms)
+        look_along(
+            legs.courses.points,
+            legs.radii,
+            legs.ends,
+            legs.classes,
+            is_end,
+            partners,
+            min(cutter.grid.spacing),
+            arms,
+        )
         better = _best_partners(pairs, legs, arms, cutter.lumen.ndim) if round_ < _ROUNDS else partners
         if (better == partners).all():
             break
@@ -56,8 +68,20 @@ def pair_arms(topology: Topology, legs: Legs) -> Pairing:
     # A vessel that leaves the scan and comes back is not closed.
     indices = cutter.to_indices(legs.courses.points[legs.ends])
     to_face = (np.minimum(indices, np.array(cutter.lumen.shape) - 1 - indices) - 1) * cutter.grid.spacing
-    is_inside = to_face.min(axis=1) > legs.radii[legs.ends] + np.where(at_tip, min(cutter.grid.spacing), -np.inf)
+    is_inside = to_face.min(axis=1) > legs.radii[legs.ends] + np.where(
+        at_tip, min(cutter.grid.spacing), -np.inf
+    )
     tips, opposites = _across_gaps(legs, arms, partners, at_tip, np.where(is_inside, pieces, -1))
+    # Nor is there a vessel between two trees that both start there, as across the root of the aorta.
+    is_root = np.zeros(count, bool)
+    is_root[np.searchsorted(legs.ends, legs.courses.firsts)] = [
+        one.parent is None and not one.root_is_guessed for one in topology.branches
+    ]
+    places = legs.courses.points[legs.ends]
+    is_far = distances(places[tips], places[opposites]) > _BETWEEN_ROOTS * arms.calibres[
+        [tips, opposites]
+    ].max(axis=0)
+    tips, opposites = np.array([tips, opposites])[:, ~(is_far & is_root[tips] & is_root[opposites])]
     partners[partners[tips][partners[tips] >= 0]] = -1
     partners[tips] = opposites
     return Pairing(partners, at_tip, np.isin(np.arange(count), tips), arms)
@@ -70,14 +94,22 @@ def _across_gaps(
 
     `pieces` has each arm's connected piece, or -1 at the scan's edge.
     """
-    goes_on = (partners >= 0) & (arms.calibres[partners] > THINNER * arms.calibres) & (arms.classes[partners] == arms.classes)
+    goes_on = (
+        (partners >= 0)
+        & (arms.calibres[partners] > THINNER * arms.calibres)
+        & (arms.classes[partners] == arms.classes)
+    )
     # A side branch ends on a vessel that runs past, and not at a gap.
     is_passed = np.bincount(legs.nodes, goes_on & goes_on[partners])[legs.nodes] > 0
-    tips = np.flatnonzero(~goes_on & ~is_passed & (pieces >= 0) & (arms.extents > _SHORTEST_PIECE * arms.calibres))
+    tips = np.flatnonzero(
+        ~goes_on & ~is_passed & (pieces >= 0) & (arms.extents > _SHORTEST_PIECE * arms.calibres)
+    )
     places = legs.courses.points[legs.ends[tips]]
     order = np.argsort(places[:, 0], kind="stable")
     tips = tips[order]
-    opposites = best_opposites(places[order], Arms._make(column[tips] for column in arms), pieces[tips], at_tip[tips])
+    opposites = best_opposites(
+        places[order], Arms._make(column[tips] for column in arms), pieces[tips], at_tip[tips]
+    )
     mutual = (opposites >= 0) & (opposites[opposites] == np.arange(len(tips)))
     return tips[mutual], tips[opposites[mutual]]
 
@@ -92,9 +124,7 @@ def _pairs_within(groups: np.ndarray) -> np.ndarray:
     return np.concatenate(pairs)
 
 
-def _best_partners(
-    pairs: np.ndarray, legs: Legs, arms: Arms, ndim: int
-) -> np.ndarray:
+def _best_partners(pairs: np.ndarray, legs: Legs, arms: Arms, ndim: int) -> np.ndarray:
     (one, other), nodes = pairs.T, legs.nodes
     arriving, leaving = -arms.directions[one], arms.directions[other]
     link = unit(arms.places[other] - arms.places[one])

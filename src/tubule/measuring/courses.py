@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.linalg import solveh_banded
 
+from tubule._kernels.lazy import lazy
 from tubule.skeleton.sections import unit
 
 
@@ -25,6 +26,12 @@ class Courses:
         self._walked = self.steps.cumsum()
         self.along = self._walked - self._walked[self.firsts][self.line]
         self.lengths = self.along[self.lasts]
+
+    @lazy
+    def shares(self) -> np.ndarray:
+        """The length that each point stands for: half the way to each neighbour, or all of it to an only one."""
+        on = np.roll(self.steps, -1)
+        return np.where((self.steps > 0) & (on > 0), (self.steps + on) / 2, self.steps + on)
 
     def around(self, line: np.ndarray, distance: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the points before and after each spot, and the share of the way from the one to the other."""

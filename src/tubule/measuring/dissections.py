@@ -10,7 +10,7 @@ from tubule.measuring.courses import Courses, distances, dots
 from tubule.measuring.profiles import Survey
 from tubule.measuring.sizes import equivalent_diameters
 
-_FLAP = 0.18
+_FLAP = 0.2
 """The two lumens share at least this much of the one's outline. Vessels that merely touch share less."""
 
 _SHORTEST = 1.5
@@ -18,6 +18,9 @@ _SHORTEST = 1.5
 
 _ONE_WALL, _FLATTEST = 0.93, 1.6
 """Together they fill this share of the oval with their least and greatest width, which are at most so far apart."""
+
+_LEAST_WHOLE = 10.0
+"""In voxels. In a thinner whole, two round vessels that touch look no different."""
 
 _NAMED = re.compile(r"(?<![a-z])(true|false)(?![a-z])", re.IGNORECASE)
 
@@ -112,6 +115,7 @@ def _levels(survey: Survey, own: np.ndarray, others: np.ndarray, is_named: bool)
             & (greatest < _FLATTEST * least)
         )
         diameters = equivalent_diameters(whole.areas, 3)
+        is_round &= diameters > _LEAST_WHOLE * survey.voxel
         if (axis.steps / diameters)[is_round].sum() < _SHORTEST:
             return None
     kept = (whole.marks == 0) & np.isfinite(true_area + false_area)

@@ -4,14 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tubule.foreground import Foreground
+from tubule.measuring import caveats
+from tubule.measuring.aneurysms import find_aneurysms
 from tubule.measuring.dissections import Dissection, find_dissections
-from tubule.measuring.lesions import Lesion, LesionFinder
+from tubule.measuring.lesions import Lesion, Surroundings
 from tubule.measuring.lumens import Lumens
 from tubule.measuring.profiles import Sections, Survey, lay_out, section_step
 from tubule.measuring.spans import Spans, find_spans
+from tubule.measuring.stenoses import find_occlusions, find_stenoses
 from tubule.measuring.vessels import Lines, follow
 from tubule.skeleton import Skeleton
+from tubule.skeleton.tracing import Vessels
 
 
 class Examination(NamedTuple):
@@ -25,9 +28,9 @@ class Examination(NamedTuple):
     lesions: list[Lesion]
 
 
-def examine(labels: Foreground, skeleton: Skeleton, *, is_path: bool) -> Examination:
-    """Follow, cut and judge the vessels of a skeleton, which may be a path or a pruned form of that of `labels`."""
-    topology, whole = skeleton.topology, skeleton._origin[0]
+def examine(vessels: Vessels, skeleton: Skeleton) -> Examination:
+    """Follow, cut and judge the vessels of `skeleton`, which is what is kept of `vessels`."""
+    labels, topology, whole = vessels.volume.foreground, skeleton.topology, skeleton._origin[0]
     lines = follow(topology)
     # What has been cut from the skeleton is still no part of the vessels that remain.
     is_whole = len(whole.voxels) == len(skeleton.voxels)
@@ -44,10 +47,21 @@ def examine(labels: Foreground, skeleton: Skeleton, *, is_path: bool) -> Examina
         is_dissected[dissection.false_sections.min() : dissection.false_sections.max() + 1] = True
         survey.keep_apart(*stations.lumen[[dissection.sections[0], dissection.false_sections[0]]])
     survey.centre()
-    spans = find_spans(lines, survey, lumens, is_path)
+    spans = find_spans(lines, survey, lumens, is_path=vessels.route is not None)
     sections = survey.sections(spans.is_off)
 
     domes, joints = lumens.domes[stations.at_row[lumens.domes[:, 1]] >= 0].T
-    finder = LesionFinder(sections, spans, lumens, is_dissected)
-    lesions = finder.find(topology.centreline.places[domes], whole.radii[domes], stations.at_row[joints])
+    sacs = zip(
+        topology.centreline.places[domes],
+        whole.radii[domes].tolist(),
+        stations.at_row[joints].tolist(),
+        strict=True,
+    )
+    around = Surroundings(sections, spans, lumens)
+    given = (getattr(vessels, "given", None) or vessels.volume).foreground
+    lesions = [*find_stenoses(around), *find_aneurysms(around, sacs), *find_occlusions(around, given)]
+    for lesion in lesions:
+        if is_dissected[lesion.worst]:
+            lesion.doubts.add(caveats.DISSECTED)
+    lesions.sort(key=lambda lesion: (bool(lesion.doubts), -np.nan_to_num(lesion.severity)))
     return Examination(lines, lumens, spans, sections, dissections, lesions)

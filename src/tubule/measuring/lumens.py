@@ -108,7 +108,7 @@ class Lumens:
         return self.labels.locate(np.rint(self.cutter.to_indices(places)))
 
     def among(self, axis: np.ndarray, numbers: np.ndarray) -> tuple[Cutter, np.ndarray]:
-        """Return a cutter that knows of the places on the axes that lie in their own lumens, and those, in its order."""
+        """Return a cutter that knows of those places on the axes that lie in their own lumens; and those."""
         voxels = self.voxels_at(axis)
         inside = np.flatnonzero((voxels >= 0) & (self.of_voxel[voxels] == numbers))
         inside = inside[np.argsort(voxels[inside], kind="stable")]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tubule.measuring._kernels.healthy import Calibres, find_references
+from tubule.measuring.caveats import grain
 from tubule.measuring.courses import Courses, counting, distances, dots
 from tubule.measuring.lumens import Lumens
 from tubule.measuring.sizes import equivalent_diameters, smooth_sizes
@@ -25,8 +26,8 @@ _REACH_RADII, _REACH_VOXELS = 0.6, 1.5
 _MENDED, _DOUBTFUL = 0.15, 0.01
 """Weights on a line's course: of a mended section's centroid, and of a place where no section shows the axis."""
 
-_LEAST_SEEN = 0.4
-"""A section is measured only if this share of its outline is true wall."""
+_LEAST_SEEN, _LEAST_SEEN_IN_MOUTH = 0.4, 0.7
+"""A section is measured only if this share of its outline is true wall. A line that starts there needs more."""
 
 _SLIVER, _SLIVER_IN_MOUTH = 0.7, 0.85
 """A section that touches another vessel, and has less than this share of the ball that fits there, is only a corner
@@ -35,6 +36,9 @@ of its lumen. Within the vessel that it leaves, nothing else shows where its wal
 _BULGE = 1.25
 """A section this many times as wide as its reference lies in an aneurysm. Its centroid may be far off the axis."""
 
+_LEAST_CRESCENT = 6.0
+"""In voxels. A thinner section with its centroid outside it is only ragged."""
+
 _SHORT_BULGE = 1.5
 """A line runs straight past an aneurysm that is shorter than this many of its widths, and follows a longer one."""
 
@@ -42,7 +46,7 @@ _SAME_WAY, _SAME_PLACE = np.cos(np.radians(8)), 0.5
 """A section is cut again if it has turned by more than this, or has moved by this share of its radius."""
 
 _MOST_ROUNDS = 3
-"""Of centring. Only lines with an aneurysm need more than one."""
+"""Of centring. Only aneurysms and crescents need more than one."""
 
 _END_WEIGHT = 0.7
 """A section near a tip may be cut short or askew, and has this much say in what is healthy."""
@@ -75,19 +79,23 @@ class Stations(NamedTuple):
 class Sections:
     """What the sections measure. In 2D, `area` is NaN and each diameter is the width.
 
-    `along` is the distance from the line's first section. `counts` flags those that show their vessel's calibre.
+    `along` is the distance from the line's first section, `grain` a voxel's size in the section's plane, and
+    `forks` the diameter of the branches that leave there. `counts` flags those that show their vessel's calibre.
     """
 
     stations: Stations
     course: Courses
     along: np.ndarray
     normals: np.ndarray
+    grain: np.ndarray
+    forks: np.ndarray
     cuts: Cuts
     area: np.ndarray
     equivalent_diameter: np.ndarray
     min_diameter: np.ndarray
     max_diameter: np.ndarray
     mark: np.ndarray
+    at_face: np.ndarray
     counts: np.ndarray
     reference: np.ndarray
     is_healthy: np.ndarray
@@ -130,12 +138,8 @@ def lay_out(topology: Topology, lines: Lines, lumens: Lumens) -> Stations:
         if len(rows) and topology.rows.size < lumens.of_row.size
         else line[entry] + 1
     )
-    nearest = np.divide(
-        legs.along, steps[legs.line], out=np.zeros(len(rows)), where=legs.along > 0
-    )
-    nearest = (counts.cumsum() - counts)[legs.line] + np.minimum(
-        nearest.astype(int), counts[legs.line] - 1
-    )
+    nearest = np.divide(legs.along, steps[legs.line], out=np.zeros(len(rows)), where=legs.along > 0)
+    nearest = (counts.cumsum() - counts)[legs.line] + np.minimum(nearest.astype(int), counts[legs.line] - 1)
     at_row, is_own = np.full(len(lumens.of_row), -1), lumens.of_row[rows] == lumen[nearest]
     at_row[rows[is_own]] = nearest[is_own]
     offsets = lines.legs.courses.along[lines.legs.ends[lines.entries]]
@@ -165,15 +169,21 @@ class Survey:
         self.ndim, self.voxel = lumens.labels.ndim, float(np.mean(lumens.cutter.grid.spacing))
         self.kin = lumens.kin.copy()
         self.course = Courses(stations.places, stations.piece_sizes)
-        self._steer(stations.places, np.where(stations.in_junction, _DOUBTFUL, 1.0), stations.radii)
+        self.course = self._smoothed(
+            stations.places, np.where(stations.in_junction, _DOUBTFUL, 1.0), stations.radii
+        )
+        self.normals = self._directions(self.course, stations.radii)
+        self.forks = self._forks()
         self.cuts, self._cut_at, self._cut_along = self._cut(slice(None)), self.course.points, self.normals
 
-    def _steer(self, targets: np.ndarray, weights: np.ndarray, radii: np.ndarray) -> None:
+    def _smoothed(self, targets: np.ndarray, weights: np.ndarray, radii: np.ndarray) -> Courses:
         reaches = np.maximum(_REACH_RADII * radii, _REACH_VOXELS * self.voxel)
-        course = self.course = self.course.smoothed(targets, weights, reaches, self.finest / 4)
+        return self.course.smoothed(targets, weights, reaches, self.finest / 4)
+
+    def _directions(self, course: Courses, radii: np.ndarray) -> np.ndarray:
         reach = np.maximum(radii / 2, self.finest)
         chords = course.chords(course.line, course.along - reach, course.along + reach)
-        self.normals = unit(np.where(chords.any(axis=1)[:, None], chords, self.stations.directions))
+        return unit(np.where(course.lengths[course.line, None] > 0, chords, self.stations.directions))
 
     def _cut(self, chosen: np.ndarray | slice) -> Cuts:
         stations, (cutter, axis) = self.stations, self.lumens.among(self.course.points, self.stations.lumen)
@@ -201,30 +211,51 @@ class Survey:
         cuts, stations = self.cuts, self.stations
         shares = equivalent_diameters(cuts.areas, self.ndim) / (2 * stations.radii)
         is_sliver = (cuts.beside > 0) & (shares < np.where(stations.in_mouth, _SLIVER_IN_MOUTH, _SLIVER))
-        return (cuts.seen >= _LEAST_SEEN) & (cuts.marks != JUNCTION) & ~is_sliver
+        is_seen = cuts.seen >= np.where(stations.in_mouth, _LEAST_SEEN_IN_MOUTH, _LEAST_SEEN)
+        return is_seen & (cuts.marks != JUNCTION) & ~is_sliver
 
     def centre(self) -> None:
-        """Move each line through the centroids of its own lumen, and straight past its aneurysms."""
-        stations = self.stations
+        """Move each line through the centroids of its own lumen, and straight past its short aneurysms."""
         for _ in range(_MOST_ROUNDS):
-            cuts, places = self.cuts, self.course.points
-            diameters, widest = equivalent_diameters(cuts.areas, self.ndim), cuts.widths.max(axis=1)
-            is_whole = self.is_measured & (cuts.marks != END)
-            reference, _ = self.references(diameters, is_whole, self._to_tip() < widest / 2)
-            bulges = (widest > _BULGE * reference + self.voxel) & (diameters > np.sqrt(_BULGE) * reference)
-            bulges = self._short_runs(bulges, np.where(is_whole, widest, 0))
-            weights = np.where(stations.in_junction | (cuts.seen < 1), _MENDED, 1.0)
-            weights[~is_whole | bulges] = _DOUBTFUL
-            shifts = np.where((is_whole & ~bulges)[:, None], cuts.centroids - places, 0)
-            shifts -= dots(shifts, self.normals)[:, None] * self.normals
-            radii = np.where(is_whole & bulges, np.maximum(diameters / 2, stations.radii), stations.radii)
-            self._steer(places + shifts, weights, radii)
+            is_unsettled = self._steer()
             has_moved = (
-                distances(self.course.points, self._cut_at) > _SAME_PLACE * stations.radii + self.voxel / 2
+                distances(self.course.points, self._cut_at)
+                > _SAME_PLACE * self.stations.radii + self.voxel / 2
             )
-            self.cut_again((dots(self.normals, self._cut_along) < _SAME_WAY) | has_moved)
-            if not (bulges & has_moved).any():
+            is_stale = has_moved | (dots(self.normals, self._cut_along) < _SAME_WAY)
+            self.cut_again(is_stale)
+            if not (is_unsettled & is_stale).any():
                 break
+
+    def _steer(self) -> np.ndarray:
+        """Move and turn the sections once. Flag those that may need more: in a short aneurysm or a crescent."""
+        stations, cuts, places = self.stations, self.cuts, self.course.points
+        diameters, widest = equivalent_diameters(cuts.areas, self.ndim), cuts.widths.max(axis=1)
+        is_whole = self.is_measured & (cuts.marks != END)
+        reference, _ = self._references(diameters, is_whole, self._to_tip() < widest / 2)
+        bulges = (widest > _BULGE * reference + self.voxel) & (diameters > np.sqrt(_BULGE) * reference)
+        is_crescent = is_whole & cuts.is_hollow & (diameters > _LEAST_CRESCENT * self.voxel)
+        bulges = self._short_runs(bulges, np.where(is_whole, widest, 0))
+        radii = np.where(
+            is_whole & (bulges | is_crescent), np.maximum(diameters / 2, stations.radii), stations.radii
+        )
+        shifts = cuts.centroids - places
+        shifts -= dots(shifts, self.normals)[:, None] * self.normals
+        is_shown = is_whole & ~bulges & (dots(shifts, shifts) < np.square(radii + self.voxel))
+        weights = np.where(is_shown, np.where(stations.in_junction | (cuts.seen < 1), _MENDED, 1), _DOUBTFUL)
+        targets = np.where(
+            is_shown[:, None], places + shifts, np.where(bulges[:, None], places, stations.places)
+        )
+        # A crescent's centroids give its direction, but its sections must start inside it.
+        inner = np.where(cuts.is_hollow[:, None] & ~bulges[:, None], stations.places, targets)
+        course = self._smoothed(inner, weights, np.where(is_crescent, stations.radii, radii))
+        guide = (
+            self._smoothed(np.where(is_crescent[:, None], targets, inner), weights, radii)
+            if is_crescent.any()
+            else course
+        )
+        self.course, self.normals = course, self._directions(guide, radii)
+        return bulges | is_crescent
 
     def _short_runs(self, flags: np.ndarray, widths: np.ndarray) -> np.ndarray:
         """Keep the flagged stretches that are short for their width, and have their line go on to either side."""
@@ -251,31 +282,44 @@ class Survey:
         walked = steps.cumsum()
         return walked - walked[np.searchsorted(line, line)]
 
-    def references(
+    def _forks(self) -> np.ndarray:
+        """Return the (M, 3) diameters of the branches that leave at each section, as `Calibres` has them."""
+        stations, lumens = self.stations, self.lumens
+        present = np.flatnonzero(stations.at_row[lumens.fork_rows] >= 0)
+        at, forks = stations.at_row[lumens.fork_rows[present]], np.zeros((len(stations.line), 3))
+        np.hypot.at(forks, (at, lumens.leans(present, self.normals[at])), lumens.fork_diameters[present])
+        return forks
+
+    def _references(
         self, diameters: np.ndarray, is_whole: np.ndarray, near_tip: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return each section's reference diameter, and whether it is healthy."""
-        stations, lumens, steps = self.stations, self.lumens, self.course.steps
-        lengths = np.where(is_whole, np.maximum(steps, np.roll(steps, -1)), 0)
-        present = np.flatnonzero(stations.at_row[lumens.fork_rows] >= 0)
-        at, forks = stations.at_row[lumens.fork_rows[present]], np.zeros((len(steps), 3))
-        np.hypot.at(forks, (at, lumens.leans(present, self.normals[at])), lumens.fork_diameters[present])
-        weights = np.where(near_tip, _END_WEIGHT * lengths, lengths)
-        calibres = Calibres(self.along(), diameters, weights, forks, stations.is_border)
-        bounds = np.flatnonzero(np.diff(stations.line, prepend=-1, append=-1))
+        weights = np.where(is_whole, self.course.shares * np.where(near_tip, _END_WEIGHT, 1), 0)
+        calibres = Calibres(self.along(), diameters, weights, self.forks, self.stations.is_border)
+        bounds = np.flatnonzero(np.diff(self.stations.line, prepend=-1, append=-1))
         return find_references(calibres, bounds, self.voxel)
 
     def sections(self, is_off: np.ndarray) -> Sections:
         """Return the sizes. `is_off` flags the sections that lie inside another vessel."""
-        stations, course = self.stations, self.course
-        is_measured, mark = self.is_measured & ~is_off, self.cuts.marks.copy()
+        stations, course, cutter = self.stations, self.course, self.lumens.cutter
+        is_measured, at_face = self.is_measured & ~is_off, self.cuts.marks == END
         cuts = self.cuts._replace(areas=np.where(is_measured, self.cuts.areas, np.nan))
-        is_whole, near_tip = is_measured & (mark != END), self._to_tip() < cuts.widths.max(axis=1) / 2
-        mark[near_tip] = END
-        counts = is_measured & (mark != END)
-        mark[~is_measured | (counts & (stations.in_junction | (cuts.seen < 1)))] = JUNCTION
+        near_tip = self._to_tip() < cuts.widths.max(axis=1) / 2
+        counts = is_measured & ~at_face & ~near_tip
+        is_disturbed = ~is_measured | (counts & (stations.in_junction | (cuts.seen < 1)))
         stretches = ((np.diff(course.line, prepend=0) != 0) | ~counts | np.roll(~counts, 1)).cumsum()
-        steps = np.maximum(course.steps, np.roll(course.steps, -1)).clip(self.finest / 2)
-        sizes = smooth_sizes(self.lumens.cutter, cuts, self.normals, steps, stretches)
-        references = self.references(sizes[1], is_whole, near_tip)
-        return Sections(stations, course, self.along(), self.normals, cuts, *sizes, mark, counts, *references)
+        sizes = smooth_sizes(cutter, cuts, self.normals, course.shares.clip(self.finest / 2), stretches)
+        return Sections(
+            stations,
+            course,
+            self.along(),
+            self.normals,
+            grain(cutter.basis, self.normals, self.ndim),
+            self.forks.sum(axis=1),
+            cuts,
+            *sizes,
+            np.select([is_disturbed, counts], [JUNCTION, CLEAR], END),
+            at_face,
+            counts,
+            *self._references(sizes[1], is_measured & ~at_face, near_tip),
+        )

@@ -40,7 +40,7 @@ class Spans(NamedTuple):
     is_off: np.ndarray
 
 
-def find_spans(lines: Lines, survey: Survey, lumens: Lumens, is_path: bool) -> Spans:
+def find_spans(lines: Lines, survey: Survey, lumens: Lumens, *, is_path: bool) -> Spans:
     """Find the ends of the vessels. A path keeps the ends that it was given."""
     stations, along, places, classes = survey.stations, survey.along(), survey.course.points, lines.classes
     vessel, is_aside = lines.vessel[stations.leg], lines.is_aside[stations.leg]
@@ -64,7 +64,7 @@ def find_spans(lines: Lines, survey: Survey, lumens: Lumens, is_path: bool) -> S
     )  # fmt: skip
     lengths = lengths.reshape(-1, 2)
     is_kept = np.isnan(lengths) | is_path
-    half_steps = np.maximum(survey.course.steps, np.roll(survey.course.steps, -1))[whole] / 2
+    half_steps = survey.course.shares[whole] / 2
     bases, lengths = np.where(is_kept, whole, bases), np.where(is_kept, half_steps, lengths)
     ends = along[bases] + ways * lengths
     points = places[bases] + (ways * lengths)[..., None] * survey.normals[bases]

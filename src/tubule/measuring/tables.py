@@ -14,7 +14,7 @@ from tubule.measuring.branches import (
     voxels_of_rows,
 )
 from tubule.measuring.columns import Columns, Measurements
-from tubule.measuring.courses import Courses, distances
+from tubule.measuring.courses import distances
 from tubule.measuring.examination import Examination, examine
 from tubule.measuring.forks import fork_arms, fork_columns
 from tubule.measuring.groups import extremes, means, slopes, taken
@@ -32,7 +32,7 @@ _LESION_FIGURES = (
 @one_blas_thread
 def tabulate(vessels: Vessels, skeleton: Skeleton) -> Measurements:
     """Measure `skeleton`, which is what is kept of `vessels`."""
-    found = examine(vessels.volume.foreground, skeleton, is_path=vessels.route is not None)
+    found = examine(vessels, skeleton)
     voxel_volume = float(found.lumens.cutter.basis.diagonal().prod())
     voxels = voxels_of_rows(found.lumens, vessels.whole)
     voxels = voxels[np.sort(vessels.route.rows)] if vessels.route else voxels
@@ -87,7 +87,6 @@ class _TableMaker:
         self.curvature = sections.course.curvatures(
             np.maximum(sections.stations.radii, 2 * topology.voxel_size)
         )
-        self.grain = caveats.grain(self.cutter.basis, sections.normals, self.cutter.lumen.ndim)
 
     def _xyz(self, prefix: str, places: np.ndarray) -> Columns:
         return _xyz(prefix, self.cutter.to_world(places))
@@ -98,7 +97,7 @@ class _TableMaker:
     def _is_unresolved(self, groups: np.ndarray, count: int) -> np.ndarray:
         at = np.flatnonzero(self.sections.counts)
         return (
-            means(groups[at], self.sections.equivalent_diameter[at] / self.grain[at], count)
+            means(groups[at], self.sections.equivalent_diameter[at] / self.sections.grain[at], count)
             < caveats.LEAST_LUMEN
         )
 
@@ -111,10 +110,10 @@ class _TableMaker:
         doubts = {text: np.zeros(len(passed), bool) for text in caveats.OF_LESIONS}
         for lesion in self.found.lesions:
             if lesion.kind == "stenosis":
-                is_judged[lesion.sections] = True
-                for text in lesion.caveats:
-                    doubts[text][lesion.sections] = True
-        doubts[caveats.UNRESOLVED] |= sections.reference < caveats.LEAST_REFERENCE * self.grain
+                is_judged[lesion.run] = True
+                for text in lesion.doubts:
+                    doubts[text][lesion.run] = True
+        doubts[caveats.UNRESOLVED] |= sections.reference < caveats.LEAST_REFERENCE * self.sections.grain
         return np.where(
             is_judged, 100 * (1 - sections.equivalent_diameter / sections.reference), np.nan
         ), doubts
@@ -226,7 +225,7 @@ class _TableMaker:
         def column(title: str, kind: type = float) -> np.ndarray:
             return np.array([getattr(lesion, title) for lesion in lesions], kind)
 
-        at = column("section", int)
+        at = column("worst", int)
         vessel = self.vessel[at]
         origins = self.found.spans.along[vessel, 0]
         return {
@@ -239,9 +238,9 @@ class _TableMaker:
             **self._xyz("", column("place").reshape(-1, 3)),
             **self._normals(self.sections.normals[at]),
             **{title: column(title) - origins for title in ("at", "start", "stop")},
-            "length": column("stop") - column("start"),
+            "length": column("length"),
             **{title: column(title) for title in _LESION_FIGURES},
-            "caveat": np.array(["; ".join(lesion.caveats) for lesion in lesions], object),
+            "caveat": column("caveat", object),
         }
 
     def junctions(self) -> Columns:

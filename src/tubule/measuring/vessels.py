@@ -80,9 +80,15 @@ def follow(topology: Topology) -> Lines:
     order, line_of_entry = entries // 2, np.arange(len(counts)).repeat(counts)
     first_entries, last_entries = counts.cumsum() - counts, counts.cumsum() - 1
     sizes = abs(legs.ends[entries ^ 1] - legs.ends[entries]) + 1
-    rows = legs.rows[legs.ends[entries].repeat(sizes) + np.where(entries % 2, -1, 1).repeat(sizes) * counting(sizes)]
+    rows = legs.rows[
+        legs.ends[entries].repeat(sizes) + np.where(entries % 2, -1, 1).repeat(sizes) * counting(sizes)
+    ]
     line, points = np.empty(len(order), int), np.empty(len(legs.ends), int)
-    line[order], points[entries], points[entries ^ 1] = line_of_entry, sizes.cumsum() - sizes, sizes.cumsum() - 1
+    line[order], points[entries], points[entries ^ 1] = (
+        line_of_entry,
+        sizes.cumsum() - sizes,
+        sizes.cumsum() - 1,
+    )
     ends = np.column_stack([entries[first_entries], entries[last_entries] ^ 1])
     hosts = _hosts(legs.nodes, pairing)[ends]
     hosts[line[hosts // 2] == np.arange(len(ends))[:, None]] = -1
@@ -98,7 +104,7 @@ def follow(topology: Topology) -> Lines:
         points[ends[:, 0]],
         points[ends[:, 1]],
     )
-    calibres, at_tip = pairing.arms.calibres[ends], joints < 0
+    calibres, at_tip = pairing.arms.calibres[ends], pairing.at_tip[ends]
     *mouths, is_stump = share_mouths(track, joints, calibres, at_tip, float(np.mean(spacing)), min(spacing))
     # A sac or a stump is a part of the vessel that it sits on, unless it has a class of its own.
     sac_hosts = np.where(mouths[-1] | is_stump, hosts.max(axis=1, initial=-1) // 2, -1)[line]
@@ -107,14 +113,21 @@ def follow(topology: Topology) -> Lines:
 
     stretch = np.empty(len(order), int)
     stretch[order] = _starts(line_of_entry, classes[order]).cumsum()
-    _, first_legs, vessel = np.unique(np.where(is_aside, stretch[host_of_leg], stretch), return_index=True, return_inverse=True)
+    _, first_legs, vessel = np.unique(
+        np.where(is_aside, stretch[host_of_leg], stretch), return_index=True, return_inverse=True
+    )
     vessel = np.argsort(np.argsort(first_legs))[vessel]
     course = order[~is_aside[order]]
     starts = np.flatnonzero(_starts(vessel[course]))
-    firsts, before = course[starts], np.where(_starts(line[course])[starts], hosts[line[course[starts]], 0] // 2, course[starts - 1])
+    firsts, before = (
+        course[starts],
+        np.where(_starts(line[course])[starts], hosts[line[course[starts]], 0] // 2, course[starts - 1]),
+    )
     of_vessel = np.empty((2, len(first_legs)), np.int64)
     of_vessel[:, vessel[firsts]] = classes[firsts], np.where(before >= 0, vessel[before], -1)
-    return Lines(legs, pairing, entries, sizes, line, vessel, is_aside, *of_vessel, track, rows, ends, joints, *mouths)
+    return Lines(
+        legs, pairing, entries, sizes, line, vessel, is_aside, *of_vessel, track, rows, ends, joints, *mouths
+    )
 
 
 def _bulks(legs: Legs) -> np.ndarray:
@@ -144,7 +157,9 @@ def _own_classes(
     host = np.where(has_before, hosts[line, 1], hosts[line, 0]) // 2
     in_host = is_short & (has_before != has_after) & (host >= 0) & (legs.classes[host] == classes)
     in_host &= ~np.where(has_before, np.roll(in_host, 1), np.roll(in_host, -1))
-    is_crossed = is_short & has_before & has_after & (before == after) & ~np.roll(in_host, 1) & ~np.roll(in_host, -1)
+    is_crossed = (
+        is_short & has_before & has_after & (before == after) & ~np.roll(in_host, 1) & ~np.roll(in_host, -1)
+    )
     is_crossed &= ~np.roll(is_crossed, 1)
     own, host_of_leg = np.empty((2, len(order)), np.int64)
     own[order] = np.where(in_host | is_crossed, np.where(has_before, before, after), classes)[stretch]

@@ -70,6 +70,7 @@ class Cutter:
             np.empty((count, DIRECTIONS), np.float32),
             np.empty((count, 3)),
             np.zeros(count, np.uint8),
+            np.zeros(count, bool),
             np.ones(count),
             np.zeros(count, np.int64),
             np.zeros(count),

@@ -38,7 +38,9 @@ def best_opposites(tips: np.ndarray, arms: Arms, pieces: np.ndarray, is_free: np
             if tips[other, 0] - tips[one, 0] > _LONGEST * arms.calibres[one] * math.sqrt(_UNLIKE):
                 break
             in_loop = pieces[one] == pieces[other]
-            if arms.classes[one] == arms.classes[other] and (not in_loop or (is_free[one] and is_free[other])):
+            if arms.classes[one] == arms.classes[other] and (
+                not in_loop or (is_free[one] and is_free[other])
+            ):
                 cost = _misfit(tips, arms, one, other, in_loop)
                 for tip, opposite in ((one, other), (other, one)):
                     if cost < least[tip]:
@@ -81,7 +83,7 @@ def _misfit(tips: np.ndarray, arms: Arms, one: int, other: int, in_loop: bool) -
 
 @kernel
 def find_shoulders(along: np.ndarray, radii: np.ndarray, firsts: np.ndarray, lasts: np.ndarray) -> np.ndarray:
-    """Return the inner points of branches up to which the radius holds, and after which it is much less for good."""
+    """Return the inner points of branches up to which the radius holds, and after which it stays much less."""
     is_shoulder = np.zeros(len(radii), np.bool_)
     for branch in range(len(firsts)):
         first, last = firsts[branch], lasts[branch]

@@ -22,7 +22,7 @@ _MISS = 0.12
 """A section that is off by this share disagrees fully. How much further off it is makes no difference."""
 
 _EVEN, _LEAST_SAY = 0.1, 0.15
-"""A place has half the say if the vessel changes by this share within a diameter of it, and never less than this."""
+"""A place has half the say if the vessel changes by this share within a diameter of it; at least the second."""
 
 _LEAST_SAY_AT_END = 0.8
 """An end keeps more, since it may be all that is left in view beyond a long lesion."""

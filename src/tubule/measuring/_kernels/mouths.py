@@ -10,8 +10,11 @@ from tubule.measuring._kernels.outlooks import apart, middle_of
 _WINDOW = 6.0
 """A line is compared with its parent for this many radii of their junction to either side."""
 
-_SUNK, _LIFTED = -0.4, 2.0
+_SUNK, _LIFTED = -0.4, 1.5
 """The centre of a sac's dome lies within these heights above its parent's wall, in its own radii."""
+
+_FAR = 2.0
+"""A line is clear of its parent this many radii outside it."""
 
 _NECK = 0.9
 """A sac has a neck if a ball of this share of its dome's radius cannot pass."""
@@ -46,11 +49,11 @@ class Track(NamedTuple):
 
 @kernel
 def share_mouths(
-    track: Track, joints: np.ndarray, calibres: np.ndarray, is_tip: np.ndarray, voxel: float, finest: float
+    track: Track, joints: np.ndarray, calibres: np.ndarray, is_free: np.ndarray, voxel: float, finest: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Return each point's owning line, the radius with which it claims voxels, and whether it is at its parent.
 
-    `joints`, `calibres` and `is_tip` are (L, 2), for the start and the end of each line; a joint is the
+    `joints`, `calibres` and `is_free` are (L, 2), for the start and the end of each line; a joint is the
     parent's point there, or -1. Also return the (L, 2) points at the centres of sacs, or -1, and flag the lines
     that are only a sac, and those that never get clear of their parent.
     """
@@ -68,19 +71,23 @@ def share_mouths(
             first, way = (track.lasts[line], -1) if end else (track.firsts[line], 1)
             parent = track.line[joint]
             count = _heights(track, first, way, size, joint, finest, beyond)
-            dome, is_whole = _find_dome(
-                track, first, way, size, count, beyond, is_tip[line, 1 - end], voxel, sizes
+            dome, is_whole, has_neck = _find_dome(
+                track, first, way, size, count, beyond, joints[line, 1 - end] < 0, voxel, sizes
             )
+            is_stranger = track.classes[first] != track.classes[joint]
+            # Another class is a sac only if it has a neck and leads nowhere.
+            if dome >= 0 and track.labels[first + way * dome] != track.classes[joint]:
+                is_whole &= has_neck and is_free[line, 1 - end]
+                dome = dome if is_whole else -1
             if dome >= 0:
                 domes[line, end], is_sac[line] = first + way * dome, is_whole
                 calibre = calibre if is_whole else _calibre_beyond(track, first, way, size, dome, sizes)
                 count = size if is_whole else _heights_over(track, first, way, size, count, dome, beyond)
             is_stump[line] |= count == size and beyond[size - 1] < track.radii[first + way * (size - 1)] / 2
-            is_stranger = track.classes[first] != track.classes[joint]
             is_inside = True
             for step in range(count):
                 at = first + way * step
-                in_mouth[at] |= is_whole or step <= dome or beyond[step] < 2 * track.radii[at]
+                in_mouth[at] |= is_whole or step <= dome or beyond[step] < _FAR * track.radii[at]
                 if step <= dome or is_whole:
                     owners[at] = parent
                     continue
@@ -106,7 +113,7 @@ def _heights(
         for other in range(low, high + 1):
             least = min(least, apart(track.places, at, other) - radii[other])
         beyond[step] = least
-        if least > _LIFTED * (radii[joint] + radii[at]):
+        if least > _FAR * (radii[joint] + radii[at]):
             return step
     return size
 
@@ -136,27 +143,28 @@ def _find_dome(
     has_tip: bool,
     voxel: float,
     sizes: np.ndarray,
-) -> tuple[int, bool]:
-    """Return the step at the centre of a sac that a line starts with, or -1, and whether it ends there too."""
+) -> tuple[int, bool, bool]:
+    """Return the step at the dome of a sac that a line starts with, or -1; if it ends there; if it has a neck."""
     dome, radius, neck, narrowest = -1, _LEAST_DOME * voxel, np.inf, np.inf
     for step in range(count):
         here = track.radii[first + way * step]
         narrowest = min(narrowest, here)
-        if here > radius and _SUNK * here < beyond[step] < _LIFTED * here:
+        is_near = apart(track.places, first, first + way * step) < _FAR * (track.radii[first] + here)
+        if is_near and here > radius and _SUNK * here < beyond[step] < _LIFTED * here:
             dome, radius, neck = step, here, narrowest
     if dome < 0:
-        return -1, False
+        return -1, False, False
     has_neck = neck < _NECK * radius
     is_blister = radius > _BLISTER_RADIUS * track.radii[first] and beyond[dome] < _BLISTER_LIFT * radius
     rest = 0.0
     for step in range(dome + 1, min(size, dome + 2 * count + 2)):
         rest += apart(track.places, first + way * step, first + way * (step - 1))
     if has_tip and size <= dome + 2 * count + 2 and rest < (_TOP if has_neck else _BLISTER_LIFT) * radius:
-        return (dome, True) if has_neck or is_blister else (-1, False)
+        return (dome, True, has_neck) if has_neck or is_blister else (-1, False, False)
     ratio = (radius - voxel / 2) / _calibre_beyond(track, first, way, size, dome, sizes)
     if (has_neck and ratio > _OUTGROWN) or (is_blister and ratio > _FAR_OUTGROWN):
-        return dome, False
-    return -1, False
+        return dome, False, has_neck
+    return -1, False, False
 
 
 @helper
@@ -165,7 +173,7 @@ def _calibre_beyond(track: Track, first: int, way: int, size: int, dome: int, si
     centre, count = first + way * dome, 0
     for step in range(dome + 1, size):
         height = apart(track.places, first + way * step, centre) / track.radii[centre] - 1
-        if height > _LIFTED:
+        if height > _FAR:
             break
         if height > 0:
             sizes[count] = track.radii[first + way * step]

@@ -182,7 +182,10 @@ def _cut_to_waists(outline: np.ndarray, count: int, is_open: np.ndarray) -> None
             before, after = (start - 1) % count, (stop + 1) % count
             if is_open[before] or is_open[after] or stop in (start, before) or after == before:
                 break
-            chord, left = _gap(outline, before, after), wall - _gap(outline, before, start) - _gap(outline, stop, after)
+            chord, left = (
+                _gap(outline, before, after),
+                wall - _gap(outline, before, start) - _gap(outline, stop, after),
+            )
             if chord > waist + _PARALLEL or left < _LEAST_CAP * chord:
                 break
             is_open[start] = is_open[stop] = True

@@ -72,7 +72,8 @@ class Axis(NamedTuple):
 
 
 class Cuts(NamedTuple):
-    """For each section: area (in 2D, width), calliper widths, centroid and mark.
+    """For each section: area (in 2D, width), calliper widths, centroid, mark, and whether the centroid
+    lies outside it, as in a crescent.
 
     Among vessels, also the share of its outline that is true wall, the vessel that it touches most, or 0,
     and the share that touches any.
@@ -82,6 +83,7 @@ class Cuts(NamedTuple):
     widths: np.ndarray
     centroids: np.ndarray
     marks: np.ndarray
+    is_hollow: np.ndarray
     seen: np.ndarray
     beside: np.ndarray
     contact: np.ndarray
@@ -215,8 +217,8 @@ def cut_sections(
             if scale and cuts.seen[at] == 1 and not math.isnan(other_x):
                 hole = hole_around(lumen, plane, round(other_x), round(other_y), count, outline) * step**2
                 area -= min(hole + _rounded_off(basis, across, up, step, hole), _MOST_HOLE * area)
-            # A crescent's centroid lies outside it.
-            if cuts.seen[at] == 1 and excess(lumen, plane, x, y) <= 0:
+            cuts.is_hollow[at] = cuts.seen[at] == 1 and excess(lumen, plane, x, y) <= 0
+            if cuts.is_hollow[at] and not len(kin):  # A skeleton must stay inside its lumen.
                 x, y = 0.0, 0.0
         cuts.areas[at] = area
         for way in range(DIRECTIONS):
