@@ -55,8 +55,9 @@ def test_branches_edges_and_paths_share_one_length_and_every_class_on_an_edge_ha
     noise = ndimage.gaussian_filter(np.random.default_rng(seed).random((2, 20, 20, 20)), (0, 1, 1, 1))
     skeleton = skeletonize((noise[0] > 0.53) * (1 + noise[1].argsort(axis=0) // 5), method=method)
     total = sum(branch.length for branch in skeleton.branches())
-    assert skeleton.to_networkx().size("length") == pytest.approx(total)
-    assert {branch.label for branch in skeleton.branches()} == set(skeleton.labels[skeleton.edges].ravel())
+    joined = skeleton.topology.parted.edges
+    assert skeleton.to_networkx().edge_subgraph(map(tuple, joined)).size("length") == pytest.approx(total)
+    assert {branch.label for branch in skeleton.branches()} == set(skeleton.labels[joined].ravel())
     rows = np.flatnonzero(skeleton.topology.components == np.bincount(skeleton.topology.components).argmax())
     route = skeleton.path(*skeleton.voxels[rows[[0, -1]]])
     assert np.linalg.norm(np.diff(route.points, axis=0), axis=1).sum() == pytest.approx(route.distances[-1])

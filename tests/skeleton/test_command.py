@@ -18,7 +18,7 @@ from scipy.spatial.transform import Rotation
 from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
-from tubule import io
+from tubule import io, measure, read_labels
 from tubule.cli import main
 from tubule.jobs.skeleton import skeletonize_files
 from tubule.phantoms import Phantom, ring
@@ -119,7 +119,7 @@ def test_every_export_has_the_printed_length_and_the_call_agrees(case, tmp_path)
 def test_vtk_reads_lines_radii_classes_and_the_space(case):
     data = read_vtp(case[0] / "out" / "ring.vtp")
     assert_on_axes(vtk_to_numpy(data.GetPoints().GetData()), case[2])
-    assert data.GetNumberOfLines() == 8
+    assert data.GetNumberOfLines() == 11
     assert data.GetFieldData().GetAbstractArray("SPACE").GetValue(0) == "RAS"
     assert set(vtk_to_numpy(data.GetPointData().GetArray("Class"))) == set(range(1, 9))
     assert vtk_to_numpy(data.GetPointData().GetArray("Radius")).max() == pytest.approx(
@@ -216,3 +216,34 @@ def test_a_picture_takes_any_script_and_only_the_chosen_classes(tmp_path):
     result = skeletonize_files(tmp_path / "two.npy", tmp_path / "two.png", classes="大动脉", reading=reading)
     assert (list(result.cases["two"].classes), result.errors) == ([1], {})
     assert (tmp_path / "two.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_every_export_carries_the_numbers_of_the_measured_branches_and_vessels(case):
+    out, tables = case[0] / "out", measure(read_labels(case[0] / "ring.nii.gz"))
+    vessels = dict(zip(tables.branches["branch"].tolist(), tables.branches["vessel"].tolist(), strict=True))
+    ends = np.column_stack([tables.branches[f"end_{axis}"] for axis in "xyz"])
+    with (out / "ring.csv").open(encoding="utf-8-sig") as file:
+        assert {int(row["branch"]): int(row["vessel"]) for row in csv.DictReader(file)} == vessels
+
+    data = read_vtp(out / "ring.vtp")
+    branch, vessel = (
+        vtk_to_numpy(data.GetCellData().GetArray(name)).tolist() for name in ("Branch", "Vessel")
+    )
+    assert dict(zip(branch, vessel, strict=True)) == vessels
+    for cell, number in enumerate(branch):
+        assert vtk_to_numpy(data.GetCell(cell).GetPoints().GetData())[-1] == pytest.approx(
+            ends[number - 1], abs=1e-3
+        )
+
+    nodes = [node for _, node in networkx.read_graphml(out / "ring.graphml").nodes(data=True)]
+    assert {node["branch"]: node["vessel"] for node in nodes} == vessels
+    assert [node["branch"] for node in nodes] == vtk_to_numpy(data.GetPointData().GetArray("Branch")).tolist()
+
+    places, found = (
+        np.loadtxt(out / "ring.swc")[:, 2:5],
+        KDTree([[node[axis] for axis in "xyz"] for node in nodes]),
+    )
+    listed = re.findall(r"# branch (\d+) of vessel (\d+): nodes (\d+)-(\d+)", (out / "ring.swc").read_text())
+    assert {int(branch): int(vessel) for branch, vessel, _, _ in listed} == vessels
+    for branch, _, first, last in listed:
+        assert nodes[found.query(places[(int(first) + int(last)) // 2 - 1])[1]]["branch"] == int(branch)

@@ -67,8 +67,8 @@ class PointOrClass(Numbers):
 spacing = click.option(
     "--spacing",
     type=Numbers(),
-    metavar="A,B[,C]",
-    help="Voxel size in mm along each array axis, for files that have none (TIFF: page,row,column).",
+    metavar="A,B,C",
+    help="Voxel size in mm along each array axis, two in 2D, for files that have none (TIFF: page,row,column).",
 )
 threads = click.option("--threads", type=click.IntRange(min=1), help="Threads to use.  [default: all cores]")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")

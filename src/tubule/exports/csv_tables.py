@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from tubule.exports.numbers import Numbers
 from tubule.io import write_csv
 from tubule.io.atomic import PathLike
 from tubule.skeleton import Route, Skeleton
@@ -24,7 +25,8 @@ def write_branches(path: PathLike, skeleton: Skeleton) -> None:
         "least_radius_mm",
     ]
     header += ["tortuosity", *(f"{end}_{axis}_mm" for end in ("start", "end") for axis in "ras")]
-    points = skeleton.centreline
+    header += ["vessel", "root_is_guessed"]
+    points, vessels = skeleton.centreline, Numbers.of_branches(skeleton).vessel.tolist()
     rows = (
         [
             number,
@@ -34,20 +36,29 @@ def write_branches(path: PathLike, skeleton: Skeleton) -> None:
             skeleton.names.get(branch.label, ""),
             *_rounded([branch.length, branch.mean_radius, branch.least_radius, branch.tortuosity]),
             *_rounded(points[branch.rows[[0, -1]]].ravel().tolist()),
+            vessels[number - 1],
+            int(branch.root_is_guessed),
         ]
         for number, branch in enumerate(skeleton.branches(), 1)
     )
     write_csv(path, header, rows)
 
 
-def write_route(path: PathLike, route: Route, names: Mapping[int, str] | None = None) -> None:
-    """Write one row for each step of a path: how far along it is, its radius, RAS position and class."""
+def write_route(path: PathLike, route: Route, along: Skeleton) -> None:
+    """Write one row for each step of a path: how far along it is, its radius, RAS position, class and numbers.
+
+    `along` is the path's own skeleton.
+    """
+    steps = np.argsort(np.argsort(route.rows))
+    places = np.column_stack(Numbers.of_branches(along).of_rows(along))[steps].tolist()
     numbers = np.column_stack([route.distances, route.radii, route.points]).tolist()
     rows = (
-        [*_rounded(row), label, (names or {}).get(label, "")]
-        for row, label in zip(numbers, route.labels.astype(np.int64).tolist(), strict=True)
+        [*_rounded(row), label, along.names.get(label, ""), *place]
+        for row, label, place in zip(numbers, route.labels.astype(np.int64).tolist(), places, strict=True)
     )
-    write_csv(path, ["distance_mm", "radius_mm", "r_mm", "a_mm", "s_mm", "class", "name"], rows)
+    write_csv(
+        path, ["distance_mm", "radius_mm", "r_mm", "a_mm", "s_mm", "class", "name", "branch", "vessel"], rows
+    )
 
 
 def write_columns(path: PathLike, table: Mapping[str, np.ndarray]) -> None:

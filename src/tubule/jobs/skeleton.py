@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from tubule import io
 from tubule.errors import InputError, check_choice, concerning
@@ -16,6 +16,7 @@ from tubule.execution.stages import Progress, silent
 from tubule.execution.workers import Workers
 from tubule.exports import FORMATS, format_of, write_route, write_skeleton
 from tubule.io.atomic import PathLike
+from tubule.io.endings import is_dicom, surface_ending
 from tubule.skeleton import Skeleton
 from tubule.skeleton.tracing import Tracing, Vessels
 
@@ -103,17 +104,28 @@ def skeletonize_files(
     Parameters
     ----------
     source : path
-        A label map or a folder of them. With `structures`, a folder is one map with a mask for each structure.
+        A label map or a folder of them.
     outputs : path or sequence of path
         Files, whose endings name their formats; or one folder, for a file of each case in each of `formats`.
+    formats : str or sequence of str
+        What to write into a folder: `"mask"` (the default), `"swc"`, `"vtp"`, `"graphml"`, `"csv"` or `"png"`.
+    structures : bool
+        Read a folder as one map, with a mask for each structure.
     reading : Reading, optional
         Spacing, names and the like.
     overwrite : bool
         Replace files that this job did not write. An input is never replaced.
     threads, scheduler, memory
         As in `tubule.execution.workers.Workers`.
+    progress : callable, optional
+        Opens each stage, given its name and size, and yields the function that counts a step.
     **tracing
         The fields of `tubule.skeleton.tracing.Tracing`, such as `classes`, `prune` and `path`.
+
+    Returns
+    -------
+    SkeletonResult
+        The totals of each case in `cases`, and the message of each that failed in `errors`.
     """
     source, options = Path(source), Tracing(**tracing)
     paths = [Path(outputs)] if isinstance(outputs, str | os.PathLike) else [Path(path) for path in outputs]
@@ -188,11 +200,14 @@ def _do_case(
         skeleton = vessels.kept()
         for path, kind in case.outputs.items():
             if vessels.route and kind == "csv":
-                write_route(path, vessels.route, skeleton.names)
+                write_route(path, vessels.route, skeleton)
             else:
-                # ParaView shows each scan in the coordinates of its own header.
-                is_lps = io.ending_of(case.source) in _LPS_ENDINGS
-                write_skeleton(
-                    path, skeleton, kind=kind, volume=vessels.volume, space="LPS" if is_lps else "RAS"
-                )
+                write_skeleton(path, skeleton, kind=kind, volume=vessels.volume, space=_space_of(case.source))
         return SkeletonTotals.of(skeleton)
+
+
+def _space_of(source: Path) -> Literal["RAS", "LPS"]:
+    """ParaView shows each scan and surface in its own file's coordinates."""
+    return (
+        "LPS" if io.ending_of(source) in _LPS_ENDINGS or surface_ending(source) or is_dicom(source) else "RAS"
+    )

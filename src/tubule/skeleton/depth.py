@@ -19,4 +19,4 @@ def depths_of(
 def radii_of(mask: Foreground, spacing: np.ndarray, depths: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     """Return the radius to the wall at some voxels of a mask that has no inner walls and no filled pinholes."""
     present, middle = mask.neighbours
-    return radii_to_wall(middle, present, present, depths, spacing[-mask.ndim :], numbers.astype(np.int32))
+    return radii_to_wall(middle, present, depths, spacing[-mask.ndim :], numbers.astype(np.int32))

@@ -89,6 +89,8 @@ class Skeleton:
     root_classes: tuple[int, ...] = ()
     _whole: "tuple[Skeleton, np.ndarray] | None" = None
     """The skeleton that this was cut from, and the rows that it has there."""
+    _is_path: bool = False
+    """A path is one vessel, whatever the names of its classes say."""
 
     def __repr__(self) -> str:
         return f"<Skeleton of {len(self.voxels)} voxels and {len(self.edges)} edges in {self.grid.shape}>"
@@ -114,10 +116,9 @@ class Skeleton:
         from tubule.skeleton.trees import Choice
 
         whole, rows = self._origin
+        names = {} if self._is_path else self.names
         choice, voxel_size = Choice(self.chosen_roots, self.root_classes), max(self.grid.spacing)
-        return Topology(
-            self.edges, self.radii, self.labels, whole._line, rows, voxel_size, self.names, choice
-        )
+        return Topology(self.edges, self.radii, self.labels, whole._line, rows, voxel_size, names, choice)
 
     @property
     def points(self) -> np.ndarray:
@@ -272,10 +273,8 @@ class Skeleton:
         kept = np.zeros(len(self.voxels), bool)
         kept[route.rows] = True
         edges = distinct_edges(np.column_stack([route.rows[:-1], route.rows[1:]]))
-        start = (int(route.rows[0]),)
-        return replace(self, edges=edges, chosen_roots=start, root_classes=(), _whole=self._origin)._subset(
-            kept
-        )
+        started = replace(self, chosen_roots=(int(route.rows[0]),), root_classes=(), _whole=self._origin)
+        return replace(started, edges=edges, _is_path=True)._subset(kept)
 
     def _subset(self, kept: np.ndarray) -> "Skeleton":
         whole, rows = self._origin

@@ -4,9 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from tubule._kernels.graphs import cut_into_chains, spanning_forest
+from tubule._kernels.graphs import cut_into_chains, spanning_forest, walk_from
 from tubule.execution.threads import map_threads, thread_count
 from tubule.foreground import Foreground
+from tubule.skeleton._kernels.balls import balls_holding
 from tubule.skeleton._kernels.branching import longest_chains, reach_bare_pieces, trace_branches
 from tubule.skeleton._kernels.centring import centre_chains
 from tubule.skeleton._kernels.contacts import NECK
@@ -79,8 +80,23 @@ def _trace(pieces: Foreground, required: np.ndarray, spacing: np.ndarray, open_f
     if len(opened) < len(edges):
         numbers, edges = _pruned(space, numbers, opened, required)
     numbers, edges = _centred(space, numbers, edges)
-    tables = space.middle, space.links, lumen, space.depths
-    return Traced(space.voxels[numbers], edges, radii_to_wall(*tables, spacing[-pieces.ndim :], numbers))
+    balls, detours = numbers.copy(), _detours(space, lumen, numbers, edges)
+    if detours.any():
+        balls[detours] = balls_holding(space._replace(links=lumen), numbers[detours])
+    radii = radii_to_wall(space.middle, lumen, space.depths, spacing[-pieces.ndim :], balls)
+    return Traced(space.voxels[numbers], edges, radii)
+
+
+def _detours(space: Space, lumen: np.ndarray, numbers: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Flag the nodes that lie beside a pinhole or bubble, and those that swerve towards them within a radius."""
+    flags = lumen[numbers] != space.links[numbers]
+    arrows = np.concatenate([edges, edges[:, ::-1]])
+    arrows = arrows[flags[arrows[:, 0]] & ~flags[arrows[:, 1]]].astype(np.int32)
+    if len(arrows):
+        lengths = np.linalg.norm(np.diff(space.voxels[numbers[edges]], axis=1)[:, 0] * space.spacing, axis=1)
+        reaches = space.depths[numbers[arrows[:, 0]]].astype(float)
+        flags[walk_from(edges.astype(np.int32), lengths, len(numbers), arrows, reaches)[0][:, 1]] = True
+    return flags
 
 
 def _centred(space: Space, numbers: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 from tubule._kernels.lazy import lazy
 from tubule.skeleton.centreline import lengths_of
 from tubule.skeleton.connections import Connections
-from tubule.skeleton.crossings import Crossings
+from tubule.skeleton.overpasses import Crossings
 
 _STUB_RADII = 2.0
 """A touch within this many radii and a voxel of a junction lies in the wall of that junction's vessel."""

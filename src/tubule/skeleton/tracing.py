@@ -14,11 +14,12 @@ from tubule.volume import Volume
 
 
 class Vessels(NamedTuple):
-    """The chosen classes, their skeleton, and the path through it if one was asked for."""
+    """The chosen classes, their skeleton, the path through it if one was asked for, and the map as given."""
 
     volume: Volume
     whole: Skeleton
     route: Route | None
+    given: Volume | None = None
 
     def kept(self) -> Skeleton:
         """Return the path's skeleton if there is one, or else the whole."""
@@ -74,5 +75,5 @@ class Tracing:
         )
         skeleton = rooted(skeleton, self.root, ras=self.ras)
         if self.path is not None:  # A path has no spurs, and pruning could take its end away.
-            return Vessels(chosen, skeleton, skeleton.path(*self.path, ras=self.ras))
-        return Vessels(chosen, skeleton if self.prune is None else skeleton.pruned(self.prune), None)
+            return Vessels(chosen, skeleton, skeleton.path(*self.path, ras=self.ras), volume)
+        return Vessels(chosen, skeleton if self.prune is None else skeleton.pruned(self.prune), None, volume)

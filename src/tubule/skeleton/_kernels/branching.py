@@ -5,10 +5,11 @@ import numpy as np
 from tubule._kernels.intrinsics import lowest_bit, wide
 from tubule._kernels.jit import helper, kernel, routine
 from tubule._kernels.neighbours import dot, neighbour
+from tubule.skeleton._kernels.balls import ball_holding, farthest_ball
 from tubule.skeleton._kernels.owners import claim, inherit_owners
-from tubule.skeleton._kernels.paths import commit, follow, head_for, in_sight, last_ball, walk_in
+from tubule.skeleton._kernels.paths import commit, draw_line, follow, head_for, in_sight, last_ball, walk_in
 from tubule.skeleton._kernels.rays import NO_RAY, fit_ray, nearest_to, slide
-from tubule.skeleton._kernels.space import FEATURE, Sketch, Space, finest, gap
+from tubule.skeleton._kernels.space import FEATURE, Sketch, Space, dot3, finest, gap, moved, offset, unit
 
 _SLENDERNESS = 1.5
 """A branch stands out of its parent by more than this many of its own radii, plus `FEATURE`.
@@ -48,6 +49,15 @@ _TRUNK = 0.7
 
 _TRUNK_SPAN = 2.5
 """A path that leaves a trunk for a side branch has done so within this many of the trunk's radii."""
+
+_ROUND = 1.7
+"""The wall of a round vessel is within this many depths of its axis, even on a cut at a slant."""
+
+_PASSED = 0.85
+"""A ball is on the skeleton already if that comes within this share of its radius."""
+
+_FULL = 0.9
+"""A line that has ended goes on only to a ball of this share of its last. A smaller one lies in a corner."""
 
 _BEHIND = -0.5
 """The cosine of 120 degrees. The arms of a vessel that only passes by lie at about 90."""
@@ -100,10 +110,18 @@ def _try_branch(space: Space, sketch: Sketch, parents: np.ndarray, tip: int, lea
         if count < 2:
             return
         is_apart = _stands_out(space, sketch, count) or _lies_alongside(space, sketch, count)
-        if (is_apart and _is_tubular(space, sketch, count)) or _ends_trunk(space, sketch, count):
+        if is_apart and _is_tubular(space, sketch, count):
             _attach(space, sketch, parents, _from_corner(space, sketch.path, count - 1), count)
-        elif not (leaves_root and _carry_on(space, sketch, parents, count)):
+        elif not (
+            _end_trunk(space, sketch, parents, count)
+            or (leaves_root and _carry_on(space, sketch, parents, count))
+        ):
             return
+
+
+@helper
+def _is_tip(sketch: Sketch, voxel: int) -> bool:
+    return sketch.joins[voxel] & (sketch.joins[voxel] - 1) == 0
 
 
 @routine
@@ -114,11 +132,7 @@ def _carry_on(space: Space, sketch: Sketch, parents: np.ndarray, count: int) -> 
     if gap(space, tip, root) > _MERGE * (space.depths[root] + 1):
         return False
     root = slide(space, sketch, root, tip, NO_RAY)
-    if (
-        parents[root] >= 0
-        or sketch.joins[root] & (sketch.joins[root] - 1)
-        or nearest_to(space, sketch, root, tip) != root
-    ):
+    if parents[root] >= 0 or not _is_tip(sketch, root) or nearest_to(space, sketch, root, tip) != root:
         return False
     count = follow(sketch, parents, count)
     if path[count - 1] != root:
@@ -127,20 +141,62 @@ def _carry_on(space: Space, sketch: Sketch, parents: np.ndarray, count: int) -> 
     return True
 
 
-@helper
-def _ends_trunk(space: Space, sketch: Sketch, count: int) -> bool:
-    """Return whether the path is the short end of a trunk, which the skeleton left for its last branches."""
-    path, queue, traced, depths = sketch.path, sketch.queue, sketch.traced, space.depths
+@routine
+def _end_trunk(space: Space, sketch: Sketch, parents: np.ndarray, count: int) -> bool:
+    """Add the short end of a trunk, if that is where the path in hand starts. Return whether it is.
+
+    The skeleton leaves a trunk for its last branches. On thick slices the longest path may also be one that
+    turns back to the wall, well before the end.
+    """
+    path, depths = sketch.path, space.depths
     owner = wide(sketch.owners[path[count - 1]])
     if depths[path[count - 1]] < max(FEATURE * finest(space), _TRUNK * depths[owner]):
         return False
-    ball = wide(path[_from_corner(space, path, count)])
-    if gap(space, owner, ball) < depths[ball]:
-        return False
+    # A path from a wall reaches the axis late, so its own last ball may be a small one beside that.
+    ball = ball_holding(space, wide(path[_from_corner(space, path, count)]))
     nearest = nearest_to(space, sketch, owner, ball)
-    if depths[ball] < _TRUNK * depths[nearest] or gap(space, nearest, ball) < depths[ball]:
+    if depths[ball] < _TRUNK * depths[nearest] or gap(space, nearest, ball) < _PASSED * depths[ball]:
         return False
-    # Follow the skeleton for as long as it is thick. All of that must lead away from the ball.
+    is_tip = _is_tip(sketch, nearest)
+    if _trunk_arms(space, sketch, nearest, ball) < (1 if is_tip else 2):
+        return False
+    end = farthest_ball(space, sketch.owners, ball, nearest)
+    if not _is_round(space, sketch, nearest, end):
+        return False
+    if not is_tip:
+        path[0], path[1] = end, parents[end]
+        _attach(space, sketch, parents, wide(0), max(walk_in(sketch, parents, end), wide(2)))
+    elif depths[ball] >= _FULL * depths[nearest]:
+        path[0] = end
+        count = head_for(space, sketch, wide(1), nearest)
+        claim(space, sketch, commit(space, sketch, wide(0), count, count))
+    else:
+        return False
+    return True
+
+
+@routine
+def _is_round(space: Space, sketch: Sketch, start: int, ball: int) -> bool:
+    """Return whether a ball fills its vessel across the way from `start`. A flat one has balls beside its axis."""
+    way, reach = unit(offset(space, start, ball)), _ROUND * space.depths[ball] + finest(space)
+    for i in range(-1, 2):
+        for j in range(-1, 2):
+            for k in range(-1, 2):
+                step = (float(i), float(j), float(k))
+                across = moved(step, way, -dot3(step, way))
+                if dot3(across, across) > 0.5:
+                    sketch.queue[0] = ball
+                    if draw_line(space, sketch.queue, wide(1), moved((0.0, 0.0, 0.0), unit(across), reach))[
+                        1
+                    ]:
+                        return False
+    return True
+
+
+@routine
+def _trunk_arms(space: Space, sketch: Sketch, nearest: int, ball: int) -> int:
+    """Count the skeleton's arms round `nearest`, if a trunk comes there from the side away from a ball; else 0."""
+    queue, traced, depths = sketch.queue, sketch.traced, space.depths
     queue[0], traced[nearest] = nearest, 0
     taken, found, thick_arms, thin_arms, passes = 0, 1, 0, 0, False
     while taken < found:
@@ -163,7 +219,7 @@ def _ends_trunk(space: Space, sketch: Sketch, count: int) -> bool:
                     found += 1
     for member in queue[:found]:
         traced[member] = 1
-    return thick_arms > 0 and thick_arms + thin_arms > 1 and not passes
+    return thick_arms + thin_arms if thick_arms and not passes else 0
 
 
 _LOW_HALF = 0xFFFFFFFF
@@ -245,15 +301,20 @@ def _stands_out(space: Space, sketch: Sketch, count: int) -> bool:
 
 @helper
 def _lies_alongside(space: Space, sketch: Sketch, count: int) -> bool:
-    """Return whether the path is a long vessel that is pressed to its parent, with a neck between them."""
+    """Return whether the path is a long vessel close beside its parent, with a neck or a gap between them."""
     path, depths = sketch.path, space.depths
     depth, nearest = depths[path[count // 2]], wide(sketch.owners[path[count - 1]])
-    if depth <= FEATURE or gap(space, path[0], path[count - 1]) < _MERGE * (depth + 1):
+    if gap(space, path[0], path[count - 1]) < _MERGE * (depth + 1):
         return False
     for quarter in (3, 2, 1):
         voxel = wide(path[count * quarter // 4])
         nearest = nearest_to(space, sketch, nearest, voxel)
-        if in_sight(space, sketch.queue, voxel, nearest):
+        if depth > FEATURE:
+            is_apart = not in_sight(space, sketch.queue, voxel, nearest)
+        else:  # The neck beside so thin a vessel could be the grid's noise.
+            sketch.queue[0] = voxel
+            is_apart = not draw_line(space, sketch.queue, wide(1), offset(space, voxel, nearest))[1]
+        if not is_apart:
             return False
     return True
 

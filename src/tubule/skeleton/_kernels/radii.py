@@ -25,7 +25,6 @@ _WALL_GAP = (0.3, 0.1)
 @kernel
 def radii_to_wall(
     middle: np.ndarray,
-    links: np.ndarray,
     lumen: np.ndarray,
     depths: np.ndarray,
     spacing: np.ndarray,
@@ -33,7 +32,7 @@ def radii_to_wall(
 ) -> np.ndarray:
     """Return the radius of the largest ball that is centred in or beside each voxel. `spacing` has 2 or 3 values.
 
-    `lumen` is `links` with the steps into pinholes, which are no wall.
+    `lumen` has the steps into pinholes too, which are no wall.
     """
     radii, finest, first_axis = np.empty(len(numbers)), spacing.min(), 3 - len(spacing)
     for row in range(len(numbers)):
@@ -41,7 +40,7 @@ def radii_to_wall(
         prefetch_rows(middle, coming)
         prefetch(lumen, coming)
         prefetch(depths, coming)
-        voxel = _ball_around(middle, links, lumen, depths, spacing, wide(numbers[row]))
+        voxel = _ball_around(middle, lumen, depths, spacing, wide(numbers[row]))
         depth, squared_gain, slice_gain = float(depths[voxel]), 0.0, 0.0
         fine, thick, doubt = np.inf, np.inf, 0.0
         for axis in range(first_axis, 3):
@@ -97,16 +96,15 @@ def _ray(
 @helper
 def _ball_around(
     middle: np.ndarray,
-    links: np.ndarray,
     lumen: np.ndarray,
     depths: np.ndarray,
     spacing: np.ndarray,
     voxel: int,
 ) -> int:
-    """Return the centre of the ball that holds `voxel`'s, if only the grid or a pinhole kept the path from it."""
-    best, near, walked, thickest, detour = voxel, voxel, 0.0, 0.0, False
+    """Return the centre of the ball that holds `voxel`'s, if only the grid kept the path from it."""
+    best, near, walked, thickest = voxel, voxel, 0.0, 0.0
     while True:
-        steepest, way, length = _STEEP, 0, 0.0
+        steepest, length = _STEEP, 0.0
         for axis in range(3 - len(spacing), 3):
             size = spacing[axis - 3]
             thickest = max(thickest, size)
@@ -114,9 +112,8 @@ def _ball_around(
                 other = _beside(middle, voxel, step) if lumen[voxel] >> (CENTRE + step) & 1 else voxel
                 slope = (depths[np.uint64(other)] - depths[np.uint64(voxel)]) / size
                 if slope > steepest:
-                    steepest, best, way, length = slope, other, step, size
+                    steepest, best, length = slope, other, size
         if best == voxel:
-            return voxel if detour else near
-        detour |= not links[voxel] >> (CENTRE + way) & 1
+            return near
         voxel, walked = best, walked + length
         near = voxel if walked <= thickest else near
