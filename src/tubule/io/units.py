@@ -1,10 +1,10 @@
 """Units of length, as headers spell them."""
 
-_PREFIXES = "Y Z E P T G M k h da . d c m u n p f a z y".split()  # noqa: SIM905
-_POWERS = (*range(24, 2, -3), 2, 1, 0, -1, -2, *range(-3, -25, -3))
-_MM_PER_SYMBOL = {
-    prefix.strip(".") + "m": 10.0 ** (power + 3) for prefix, power in zip(_PREFIXES, _POWERS, strict=True)
+_POWER_OF_PREFIX = {
+    **{"Y": 24, "Z": 21, "E": 18, "P": 15, "T": 12, "G": 9, "M": 6, "k": 3, "h": 2, "da": 1, "": 0},
+    **{"d": -1, "c": -2, "m": -3, "u": -6, "n": -9, "p": -12, "f": -15, "a": -18, "z": -21, "y": -24},
 }
+_MM_PER_SYMBOL = {prefix + "m": 10.0 ** (power + 3) for prefix, power in _POWER_OF_PREFIX.items()}
 _MM_PER_WORD = {
     spelling: mm
     for mm, spellings in {
