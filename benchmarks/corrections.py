@@ -59,8 +59,8 @@ def selections(editor, piece):
     for at, point in enumerate(points):
         yield {"mode": "branch", "point": point}
         for one_name in (False, True):
-            for backwards in (False, True):
-                yield {"mode": "beyond", "point": point, "backwards": backwards, "one_name": one_name}
+            for mode in ("beyond", "subtree", "before"):
+                yield {"mode": mode, "point": point, "one_name": one_name}
             for end in points[:at]:
                 yield {"mode": "between", "point": point, "end": end, "one_name": one_name}
 

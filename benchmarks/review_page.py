@@ -104,8 +104,8 @@ def latencies(browser, folder, title, source, *options):
         )
         selections, names, removals, undoings, slices = [], [], [], [], []
         for turn in range(1, REPEATS + 1):
-            select = f"review.selectAt(voxelIndex(review.case.runs, Math.floor({turn / (REPEATS + 1)} * review.case.count)))"
-            selections.append(watch.time(select))
+            voxel = f"Math.floor({turn / (REPEATS + 1)} * review.case.count)"
+            selections.append(watch.time(f"review.selectAt(voxelIndex(review.case.runs, {voxel}))"))
             names.append(watch.time(f"review.correct('rename', () => ({{ name: 'new {turn}' }}))"))
             watch.page.keys("b")
             removals.append(watch.key("Delete"))

@@ -24,7 +24,7 @@ def as_mask(editor, selection):
 def test_a_bare_tree_is_named_in_three_corrections(ndim):
     truth = tree(ndim)
     editor = Editor(truth > 0)
-    editor.rename(editor.beyond(at(34, 33, ndim)), 2)
+    editor.rename(editor.subtree(at(28, 37, ndim)), 2)
     editor.rename(editor.branch(at(57, 60, ndim)), 3)
     editor.rename(editor.branch(at(21, 58, ndim)), 4)
     assert min(dice(editor.volume.array == label, truth == label) for label in NAMES) > 0.9

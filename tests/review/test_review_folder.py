@@ -84,6 +84,21 @@ def test_a_confirmed_file_has_its_input_s_grid_and_goes_with_the_confirmation(tm
     assert sorted(path.name for path in out.glob("[!.]*")) == ["dataset.json", "review"]
 
 
+@pytest.mark.parametrize("ending", [".png", ".tif", ".npy", ".nii.gz", ".nrrd", ".seg.nrrd", ".mha", ".gipl"])
+def test_many_typed_names_beside_an_unnamed_rest_come_back_from_any_format(tmp_path, ending):
+    labels, names = 255 * (tree(2) > 0), [f'Ästchen {number}: "a=b" <左>' for number in range(20)]
+    io.write_labels(tmp_path / "in" / f"a{ending}", labels, Grid.from_spacing(labels.shape))
+    with opened(tmp_path / "in", tmp_path / "out") as session:
+        for number, name in enumerate(names):
+            way = {"mode": "between", "point": [40, 8 + 3 * number], "end": [40, 10 + 3 * number]}
+            edit(session, 0, "rename", name=name, selection=way)
+        edit(session, 0, "confirm")
+    with opened(tmp_path / "in", tmp_path / "out") as session:
+        assert len(session.case(0)["state"]["history"]) == len(names)
+    found = io.Reading().near(tmp_path / "out").labels(tmp_path / "out" / f"a{ending}")
+    assert {found.names[value] for value in found.foreground.classes} == {*names, "unnamed"}
+
+
 def test_the_log_says_what_was_changed(cohorts, tmp_path):
     with opened(cohorts[3] / "wrong", tmp_path) as session:
         edit(session, 0, "rename", (57, 8, 60), name="r_arm")
@@ -150,7 +165,12 @@ def test_a_second_review_of_the_folder_is_refused_and_a_copy_goes_on(cohorts, tm
 
 @pytest.mark.parametrize(
     ("out", "message"),
-    [("wrong", "holds the inputs"), ("scans", "holds the inputs"), ("truth", "no review has confirmed")],
+    [
+        ("wrong", "holds the inputs"),
+        ("scans", "holds the inputs"),
+        (".", "holds the inputs"),
+        ("truth", "no review has confirmed"),
+    ],
 )
 def test_a_folder_with_other_maps_is_refused_and_left_alone(cohorts, tmp_path, out, message):
     folder = shutil.copytree(cohorts[2], tmp_path / "cohort")

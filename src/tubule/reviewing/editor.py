@@ -155,6 +155,10 @@ class Editor:
             rows[row] = True
         return self._joined_to(number, self.scaffold.voxels_of(rows) & (self.labels > 0))
 
+    def subtree(self, point: ArrayLike) -> np.ndarray:
+        """Select the whole `branch` at a point, and all `beyond` it."""
+        return self.branch(point) | self.beyond(point)
+
     def between(self, start: ArrayLike, end: ArrayLike) -> np.ndarray:
         """Select the way between two points, without its side branches. Through a loop it takes the thick way."""
         first, last = self.scaffold.owners[[self.number_at(start), self.number_at(end)]]

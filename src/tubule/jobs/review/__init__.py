@@ -129,10 +129,10 @@ def opened(
     from tubule.refining.storage import atlas_path
 
     source, out = Path(source), Path(out)
-    maps = io.label_maps(source)
+    _refuse_input_folder(out, [source, *([Path(images)] if images else [])])
+    maps = {case: path for case, path in io.label_maps(source).items() if path.resolve() != out.resolve()}
     reading = (reading or io.Reading()).for_cohort(source, maps)
     scans = _scans(Path(images), maps) if images else None
-    _refuse_input_folder(out, [source, *([Path(images)] if images else [])])
     declaration = declaration_near(source)
     atlas_file = atlas_path(atlas) if atlas else None
     with holding(out, maps, [source, *maps.values(), reading.names_file, atlas_file]) as store:
@@ -160,7 +160,9 @@ def _listening(port: int) -> socket.socket:
 
 def _refuse_input_folder(out: Path, inputs: list[Path]) -> None:
     for path in inputs:
-        if out.exists() and out.samefile(path if path.is_dir() else path.parent):
+        folder = (path if path.is_dir() else path.parent).resolve()
+        # Other commands would take a folder of inputs just inside the output for a case.
+        if out.exists() and (out.samefile(folder) or out.samefile(folder.parent)):
             raise InputError(f"{out} holds the inputs, which are never changed. Choose another output.")
 
 

@@ -153,14 +153,13 @@ class CaseQueue:
             return
         try:
             self.store.save_atlas(sent, self._given)
-        except OSError as error:
+            with self._starting:
+                if self._survey:
+                    self._survey.stop()
+                self._use(self.store.atlas_file)
+                self.start_survey()
+        except (InputError, OSError) as error:
             self._learning = {"failure": str(error)}
-            return
-        with self._starting:
-            if self._survey:
-                self._survey.stop()
-            self._use(self.store.atlas_file)
-            self.start_survey()
 
     def _end_learning(self, failure: str | None) -> None:
         failure = failure or self._learning.get("failure")

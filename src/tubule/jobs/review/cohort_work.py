@@ -43,8 +43,8 @@ def survey(preparer: Preparer, maps: Mapping[str, Path], rated: set[str], send: 
         try:
             volume = preparer.read(path)
             start = None if name in rated else preparer.prepare(path, volume)
-        except InputError as error:
-            send(Surveyed(name, str(error)))
+        except (InputError, MemoryError) as error:
+            send(Surveyed(name, str(error) or f"{path}: there is not enough memory for it."))
             continue
         table, rating = preparer.table, start and Rating.of(start.expected_dice, start.note)
         new = {value: table.names[value] for value in table.names.keys() - known.keys() - table.made}
@@ -65,4 +65,4 @@ def learn(files: list[Path], reading: io.Reading, ignore: int | None, send: Send
         for volume in map(reading.labels, files):
             volumes.append(replace(volume, foreground=volume.foreground.without(ignore)))
             advance()
-    send(Atlas.learn(volumes, progress=progress))
+    send(Atlas.learn([volume for volume in volumes if volume.foreground.count], progress=progress))

@@ -1,8 +1,9 @@
 """A case in memory: its editor and its log, which are kept in step."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,15 @@ from tubule.volume import Volume
 from tubule.wording import class_name, some_of
 
 ACTIONS = ("rename", "remove", "move_border", "swap_sides", "take_back", "undo", "redo", "confirm", "reopen")
-MODES = ("branch", "stretch", "class", "beyond", "between", "change")
+_BY_ONE_POINT: dict[str, Callable[[Editor, Any], np.ndarray]] = {
+    "branch": Editor.branch,
+    "stretch": Editor.stretch,
+    "class": Editor.same_name,
+    "beyond": Editor.beyond,
+    "subtree": Editor.subtree,
+    "before": partial(Editor.beyond, backwards=True),
+}
+MODES = (*_BY_ONE_POINT, "between", "change")
 _VERBS = {
     "move_border": "Moved a border: ",
     "take_back": "Took back: ",
@@ -112,14 +121,10 @@ class OpenCase:
             selection[self.changes[request["change"]].numbers] = True
             return selection
         point = request["point"]
-        if mode == "beyond":
-            selection = editor.beyond(point, backwards=bool(request.get("backwards")))
-        elif mode == "between":
+        if mode == "between":
             selection = editor.between(point, request["end"])
         else:
-            selection = {"branch": editor.branch, "stretch": editor.stretch, "class": editor.same_name}[mode](
-                point
-            )
+            selection = _BY_ONE_POINT[mode](editor, point)
         return selection & editor.same_name(point) if request.get("one_name") else selection
 
     def apply(self, request: Request) -> None:

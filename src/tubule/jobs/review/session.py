@@ -181,6 +181,7 @@ class Session:
         output = output_name(name, path)
         log = log or OpenCase.first_log(prepared, case=name, input=path.name, outline=outline, output=output)
         file = store.confirmed_file(name)
+        log = log if file else replace(log, confirmed=None)  # The file could not be written, or was deleted.
         outside = self._confirmed_labels(file, volume.grid) if file else None
         with io.blaming(store.log_file(name) if name in store.worked else path):
             case = OpenCase(log, prepared, store.table, outside)

@@ -16,7 +16,7 @@ function keysOf(review) {
     Select: [
       [["b"], "B", "The branch, from fork to fork", () => review.setMode("branch")],
       [["s"], "S", "The stretch that has this name", () => review.setMode("stretch")],
-      [["a"], "A", "All beyond the point; again for the other side", () => review.setMode("beyond")],
+      [["a"], "A", "All beyond; again with its branch, then the rest", () => review.setMode("beyond")],
       [["w"], "W", "The way to the next click; or click with Shift", () => review.awaitEnd()],
       [["o"], "O", "Only what has the point's name", () => review.keepOneName()],
       [["Escape"], "Esc", "Nothing", () => review.select(null)],
@@ -54,15 +54,21 @@ const CASELESS_KEYS = ["j", "k", "l", "?"];
 /** These may be held down. Any other, repeated by accident, could confirm or remove. */
 const REPEATING_KEYS = /Arrow|Page|^[-+=]$/;
 
+function nameOfKey({ key, code, shiftKey, ctrlKey, metaKey }) {
+  // On a keyboard of another alphabet, a letter's place counts.
+  if (/^\p{L}$/u.test(key) && !/[a-z]/i.test(key)) key = code.replace("Key", "");
+  // Shift is part of how some keyboards type a digit or a sign.
+  const isLetter = /^[a-z]$/i.test(key), shift = shiftKey && (isLetter || key.length > 1);
+  return `${ctrlKey || metaKey ? "Control+" : ""}${shift ? "Shift+" : ""}${isLetter ? key.toLowerCase() : key}`;
+}
+
 function listenToKeys(review) {
   const groups = Object.entries(keysOf(review));
   const actions = new Map(groups.flatMap(([, entries]) => entries.flatMap(([keys, , , act]) => keys.map((key) => [key, act]))));
   const press = (key, event) => (review.case || CASELESS_KEYS.includes(key)) && actions.get(key)(key, event);
   addEventListener("keydown", (event) => {
     if (event.altKey || event.target.matches?.("input") || $("dialog[open]")) return;
-    // Shift is part of how some keyboards type a digit or a sign.
-    const isLetter = /^[a-z]$/i.test(event.key), shift = event.shiftKey && (isLetter || event.key.length > 1);
-    const key = `${event.ctrlKey || event.metaKey ? "Control+" : ""}${shift ? "Shift+" : ""}${isLetter ? event.key.toLowerCase() : event.key}`;
+    const key = nameOfKey(event);
     if (!actions.has(key)) return;
     event.preventDefault();
     if (!event.repeat || REPEATING_KEYS.test(key)) press(key, event);

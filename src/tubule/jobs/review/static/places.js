@@ -75,8 +75,9 @@ class Places {
 
   #doubts(current) {
     return current.doubts.map(({ label, other_label, confidence, reason, settled }, at) => {
-      const remark = reason ?? (other_label ? `or ${current.nameOf(other_label)}` : "");
-      return this.#row(at, settled, [current.tag(label), make("em", {}, ` ${remark}`)], confidence === null ? "" : percent(confidence));
+      const remark = other_label ? `or ${current.nameOf(other_label)}` : (reason ?? "");
+      const row = this.#row(at, settled, [current.tag(label), make("em", {}, ` ${remark}`)], confidence === null ? "" : percent(confidence));
+      return Object.assign(row, other_label && reason ? { title: `${row.title}: ${reason}` } : {});
     });
   }
 

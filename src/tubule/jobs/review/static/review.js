@@ -1,8 +1,15 @@
 // The page's state: the open case, the chosen point and the selection. It shows only what the server has stored.
 
-const MILLISECONDS_TO_READ = 5000;
+const MILLISECONDS_TO_NOTICE = 400, MILLISECONDS_TO_READ = 5000;
 /** The next case is fetched once the open one has been at rest for this long. */
 const MILLISECONDS_BEFORE_NEXT = 400;
+
+/** One key goes through these. */
+const REACHES = [
+  { mode: "beyond", title: "Beyond", text: "All beyond the point. A again adds its whole branch." },
+  { mode: "subtree", title: "Subtree", text: "The whole branch and all beyond. A again takes the other side." },
+  { mode: "before", title: "Before", text: "The rest of the tree, on the side of its root." },
+];
 
 class Review {
   case = null;
@@ -42,6 +49,10 @@ class Review {
 
   get mainView() {
     return this.case.flat ? this.slices[0] : this.tree;
+  }
+
+  get #shownMode() {
+    return this.#awaitsEnd ? "between" : (this.wish?.mode ?? this.mode);
   }
 
   /** The points that have a cross. */
@@ -104,11 +115,17 @@ class Review {
   async #open(id, { keepView = false } = {}) {
     const earlier = this.case;
     let opened = null, problem = "";
+    const slow = setTimeout(() => ($("#opening").hidden = false), MILLISECONDS_TO_NOTICE);
+    $("#opening strong").textContent = `Opening ${this.queue.entry(id).name}…`;
+    $("#opening small").hidden = this.openId !== null;
     try {
       opened = new Case(id, await ask(`cases/${id}`), id === this.openId ? earlier : this.#next);
     } catch (error) {
       if (!(error instanceof Refusal) || error.status === NO_ANSWER) throw error;
       problem = error.message;
+    } finally {
+      clearTimeout(slow);
+      $("#opening").hidden = true;
     }
     const { name } = this.queue.entry(id), camera = { ...this.tree.camera };
     Object.assign(this, { case: opened, openId: id, wish: null, selection: null });
@@ -232,9 +249,15 @@ class Review {
 
   setMode(mode) {
     this.#withCase(async (current) => {
-      const backwards = mode === "beyond" && this.wish?.mode === mode && !this.wish.backwards, point = this.#anchor;
+      const point = this.#anchor, earlier = REACHES.findIndex((one) => one.mode === this.#shownMode);
+      if (mode === "beyond") {
+        // With a point but no selection, as after a correction, the key first selects as it did before.
+        const reach = REACHES[earlier < 0 ? 0 : (earlier + (point && !this.wish ? 0 : 1)) % REACHES.length];
+        mode = reach.mode;
+        this.say(reach.text);
+      }
       this.mode = mode;
-      await this.#select(current, point && current.labelAt(point) ? { mode, point, backwards } : null);
+      await this.#select(current, point && current.labelAt(point) ? { mode, point } : null);
     });
   }
 
@@ -331,9 +354,11 @@ class Review {
   }
 
   #showSelection() {
-    const { case: current, selection, wish } = this, mode = this.#awaitsEnd ? "between" : (wish?.mode ?? this.mode);
+    const { case: current, selection, wish } = this, mode = this.#shownMode;
+    const reach = REACHES.find((one) => one.mode === mode);
     for (const view of [this.tree, ...this.slices]) view.refresh();
-    for (const button of $$("#modes button")) button.ariaPressed = button.value === mode;
+    for (const button of $$("#modes button")) button.ariaPressed = button.value === (reach ? "beyond" : mode);
+    $("[data-key=a] span").textContent = (reach ?? REACHES[0]).title;
     Object.assign($("[data-key=c]"), { hidden: !current.changes.length, ariaPressed: current.comparing });
     $("#comparing").hidden = !current.comparing;
     $("#selection").classList.toggle("none", !selection);
@@ -349,7 +374,7 @@ class Review {
       const title = `Move the border with ${current.nameOf(label)} by ${figure(distance)} ${current.unit}, to the cross`;
       return make("button", { onclick, title }, !at && make("kbd", {}, "M"), current.tag(label), " to here");
     };
-    $("#borders").replaceChildren(...(wish.end ? [] : selection.borders.slice(0, 2).map(border)));
+    $("#borders").replaceChildren(...(wish.end ? [] : selection.borders.slice(0, reach ? 1 : 2).map(border)));
   }
 }
 
