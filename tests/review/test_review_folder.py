@@ -245,6 +245,16 @@ def test_a_bare_mask_is_not_taken_for_the_first_class(cohorts, tmp_path):
         assert classes_of(session, 0) == ["trunk"]
 
 
+def test_among_named_cases_one_that_shows_only_the_first_segment_keeps_it(tmp_path):
+    labels, names = tree(2), {value: f"segment {value}" for value in NAMES}
+    for case, shown in enumerate([labels == 1, *[labels] * 4]):
+        io.write_labels(tmp_path / "in" / f"{case}.png", shown, Grid.from_spacing(labels.shape))
+    with opened(tmp_path / "in", tmp_path / "out", reading=io.Reading(names=names)) as session:
+        assert classes_of(session, 0) == ["segment 1"]
+        edit(session, 0, "confirm")
+    assert io.names_near(tmp_path / "out") == names
+
+
 @pytest.mark.parametrize("name", ["", " - ", "background", "a\x00b", "x" * 101])
 def test_a_name_that_no_file_could_keep_is_refused(cohorts, tmp_path, name):
     with opened(cohorts[2] / "masks", tmp_path) as session:

@@ -139,10 +139,10 @@ def opened(
         store.declared = read_declared(declaration) if declaration else Declared()
         store.images = Path(images) if images and Path(images).is_dir() else None
         ignored = {store.declared.ignore: "ignore"} if store.declared.ignore else {}
-        store.given = set(store.table.adopt(reading.class_names | ignored).values())
+        store.given = set(store.table.adopt(reading.class_names | ignored, declared=True).values())
         if store.images and store.confirmed_files():
             store.declare()
-        preparer = Preparer(reading, store.table, None, bare)
+        preparer = Preparer(reading, store.table, None, bare, list(maps.values()))
         with closing(CaseQueue(maps, store, preparer, atlas_file)) as queue:
             yield Session(queue, scans)
 

@@ -31,7 +31,7 @@ class CaseQueue:
     ) -> None:
         self.maps, self.store, self.preparer = maps, store, preparer
         self.problems = dict(store.damaged)
-        self._given = atlas and _digest(atlas)
+        self._given = _digest(atlas) if atlas else None
         self._figures: dict[str, tuple[str, Rating]] = {}
         self._surveyed = 0
         self._survey: Background | None = None
@@ -45,7 +45,7 @@ class CaseQueue:
     def _use(self, file: Path | None) -> None:
         atlas = Atlas.load(file) if file else None
         if atlas:
-            values = self.store.table.adopt(atlas.names, atlas.classes.tolist())
+            values = self.store.table.adopt(atlas.names, atlas.classes.tolist(), declared=True)
             self.store.given |= set(values.values()) if file != self.store.atlas_file else set()
         self.preparer = replace(self.preparer, atlas=atlas)
         self._basis = ascii([file and _digest(file), self.preparer.bare, self.preparer.reading.spacing])

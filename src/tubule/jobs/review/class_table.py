@@ -36,11 +36,17 @@ class ClassTable:
         key = name_key(name)
         return next((value for value in self.names if name_key(class_name(value, self.names)) == key), None)
 
-    def adopt(self, names: Mapping[int, str], present: Iterable[int] = ()) -> dict[int, int]:
-        """Take in the classes of a file, and return the value that each has here. Names decide, then numbers."""
-        own = dict.fromkeys(present, "") | {
-            value: name for value, name in names.items() if not is_placeholder(value, name)
+    def adopt(
+        self, names: Mapping[int, str], present: Iterable[int] = (), *, declared: bool = False
+    ) -> dict[int, int]:
+        """Take in the classes of a file, and return the value that each has here. Names decide, then numbers.
+
+        Slicer's "Segment_1" is no name, unless the names were `declared`, as a coronary tree's segments are.
+        """
+        telling = {
+            value: name for value, name in names.items() if declared or not is_placeholder(value, name)
         }
+        own = dict.fromkeys(present, "") | telling
         with _CHANGING:
             by_name = {name_key(name): value for value, name in self.named.items()}
             values, displaced = {}, {}

@@ -1,6 +1,7 @@
 """From an input file to the labels that a reviewer is shown first."""
 
 import hashlib
+import math
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tubule import io
+from tubule._kernels.lazy import lazy
 from tubule.checks import are_binary_masks
 from tubule.errors import InputError, check_format
 from tubule.findings.differences import Patch
@@ -23,6 +25,8 @@ from tubule.wording import class_name, some_of
 
 MAX_FOREGROUND = 20_000_000
 """A browser cannot draw more."""
+_SAMPLED, _STRAY_MASKS = 10, 0.2
+"""A cohort counts as named if, of so many cases, at most this share are binary."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +49,7 @@ class Preparer:
     table: ClassTable
     atlas: Atlas | None
     bare: bool | None
+    cohort: list[Path]
 
     def read(self, path: Path) -> Volume:
         """Read an input as it is."""
@@ -79,7 +84,20 @@ class Preparer:
         names = [value for value, name in volume.names.items() if not is_placeholder(value, name)]
         has_one_class = names == volume.foreground.classes.tolist()
         is_mask = are_binary_masks([volume.foreground.classes.tolist()])
+        if is_mask and not has_one_class and volume.foreground.classes[0] in volume.names:
+            return not self._is_cohort_named  # A view may show the first class alone.
         return is_mask and (self.atlas is not None or not has_one_class)
+
+    @lazy
+    def _is_cohort_named(self) -> bool:
+        """Whether nearly all of a sample of the cases are more than binary masks."""
+        sample, masks = self.cohort[:: math.ceil(len(self.cohort) / _SAMPLED)], 0
+        for path in sample:
+            with suppress(InputError):
+                masks += are_binary_masks([self.read(path).foreground.classes.tolist()])
+            if masks > _STRAY_MASKS * len(sample):
+                return False
+        return True
 
     def _refined(self, start: Start, atlas: Atlas, *, bare: bool) -> Start:
         given = replace(start.volume, names={}) if bare else with_names(start.volume, atlas.names)

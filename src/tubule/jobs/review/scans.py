@@ -73,7 +73,7 @@ class Scan:
         if self._own is None:
             values = np.moveaxis(self._array, axis + 1, 0)[index]
         else:
-            rest = np.indices(np.delete(shape, axis)).reshape(2, -1).T
+            rest = np.indices(shape[:axis] + shape[axis + 1 :]).reshape(2, -1).T
             values = self._at(np.insert(rest, axis, index, axis=1))
         return np.ascontiguousarray(values, self.dtype.newbyteorder("<")).tobytes()
 
