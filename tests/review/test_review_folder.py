@@ -64,6 +64,9 @@ def test_other_commands_find_the_confirmed_cases_alone_with_their_names(cohorts,
     assert {row.split(",")[0] for row in rows} == {"a"} and any("spur" in row for row in rows)
     scores = json.loads(tubule("evaluate", out, cohort / "wrong", "--json").stdout)
     assert list(scores["cases"]) == ["a"]
+    assert tubule("atlas", out, "-o", tmp_path / "atlas.npz").exit_code == 0
+    learned = Atlas.load(tmp_path / "atlas.npz")
+    assert learned.case_count == 1 and learned.names[5] == "spur"
     dataset = open_dataset(out)
     assert list(dataset.cases) == ["a"] and not dataset.problems and dataset.names == NAMES | {5: "spur"}
     assert dataset.cases["a"].images[0].parent == cohort / "scans"

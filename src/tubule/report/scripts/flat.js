@@ -3,6 +3,9 @@
 /** Outlines need this many pixels of the canvas for one of the map. */
 const LEAST_OUTLINED = 1.5;
 
+/** A line of a dark class would be lost on a scan. */
+const brightened = (colour) => colour.map((channel) => channel * Math.max(1, 210 / Math.max(...colour)));
+
 class Flat {
   #overlay = null;
   #selected = null;
@@ -112,7 +115,7 @@ class Flat {
     for (const [key, path] of [...paths].sort(([a], [b]) => a - b)) {
       const placed = new Path2D();
       placed.addPath(path, toCanvas);
-      const strokeStyle = key === Infinity ? "#fff" : `rgb(${colours[key]})`;
+      const strokeStyle = key === Infinity ? "#fff" : `rgb(${brightened(colours[key])})`;
       Object.assign(context, { strokeStyle, lineWidth: (key === Infinity ? 1.5 : 1.1) * density, lineCap: "square" });
       context.stroke(placed);
     }

@@ -75,7 +75,7 @@ class VesselCard {
       const size = kind === "occlusion" ? "" : `${figure(diameter)} for ${figure(reference_diameter)} ${unit}`;
       const title = kind === "occlusion" || percent === null ? sentence(kind) : `${sentence(kind)} ${Math.round(percent)}%`;
       const onclick = () => this.review.focus(current.fromIndex(point));
-      const text = make("span", { className: "name" }, title, caveat && make("em", {}, ` ${caveat}`));
+      const text = make("span", { className: "name" }, title, caveat && make("em", {}, ` (${caveat})`));
       return make("li", {}, make("button", { onclick, title: caveat, className: caveat ? "unsure" : "" }, text, make("small", {}, size)));
     });
     $("#lesions").replaceChildren(...rows);

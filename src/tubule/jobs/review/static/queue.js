@@ -84,7 +84,7 @@ class Queue {
       "button",
       { value: id, className: state, title: problem ?? `${name}: ${status}`, ariaCurrent: isOpen, tabIndex: isOpen ? 0 : -1 },
       make("i", { className: "state", role: "img", ariaLabel: state }),
-      make("span", { className: "name" }, name),
+      make("span", { className: "name" }, make("bdi", { dir: "ltr" }, name)),
       misfit && make("small", { title: "The atlas does not fit this case" }, "?"),
       expected !== null && make("small", { title: "The Dice that its first names were expected to have" }, expected.toFixed(2)),
     );
