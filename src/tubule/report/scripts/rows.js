@@ -1,6 +1,8 @@
 // A table of any length. It sorts all its rows, and adds them to the page as the reader scrolls.
 
 const ROWS_AT_ONCE = 100;
+/** A row further down than this is not scrolled to, since adding all before it would take seconds. */
+const MOST_SKIPPED = 2000;
 
 class RowList {
   /** All rows that pass the filters, in their order. */
@@ -33,7 +35,7 @@ class RowList {
     const { root, body } = this, index = this.rows.indexOf(row);
     this.chosen = row;
     body.querySelector("[aria-current]")?.removeAttribute("aria-current");
-    if (index < 0) return;
+    if (index < 0 || index > body.rows.length + MOST_SKIPPED) return;
     this.#extend(index + 1);
     const line = body.rows[index];
     line.ariaCurrent = "true";
