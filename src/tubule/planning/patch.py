@@ -19,7 +19,7 @@ _THICK = 3
 _LEAST_FILL = 0.85
 """A fitted patch may give up this much volume for better proportions; a lattice of 32 is coarse."""
 _LEAST_CONTEXTS = 2
-"""Small patches with a side of fewer context lengths confused the zones of a trunk: see docs/results.md."""
+"""Small patches with a side of fewer context lengths confuse the zones of a trunk."""
 
 
 @dataclass(frozen=True)

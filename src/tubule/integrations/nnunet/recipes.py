@@ -45,13 +45,14 @@ class Recipe:
 
 
 # The full resolution costs most and tells least about a name, so its stage is narrow and shallow.
+# In 3D the others' widths are multiples of 16, which Winograd's convolution needs.
 # A picture's patch holds most of its classes anyway, and drawing by class would only make rare ones too likely.
 QUICK = {
     2: Recipe(256**2, (8, 16, 24, 48, 96, 128), (1, 1, 2), 4, epochs=14, steps=100, by_class=False, merged=0),
-    3: Recipe(40**3, (8, 24, 48, 96), (1, 1, 2), 3, epochs=13, steps=100, by_class=True, merged=0.25),
+    3: Recipe(40**3, (8, 32, 48, 96), (1, 1, 2), 3, epochs=13, steps=100, by_class=True, merged=0.25),
 }
 MEDIUM = {
-    2: replace(QUICK[2], voxels=320**2, features=(16, 32, 64, 96, 128, 192, 192), epochs=40, steps=200),
+    2: replace(QUICK[2], voxels=320**2, features=(16, 32, 64, 96, 128, 192, 192), epochs=40, steps=150),
     3: replace(QUICK[3], voxels=80**3, features=(16, 32, 64, 96, 128), batch=2, epochs=40, steps=100),
 }
 _FIRST = Recipe(
