@@ -7,9 +7,10 @@ from scipy.spatial import KDTree
 
 import tubule
 from tubule.measuring import measure
-from tubule.measuring.courses import Courses
-from tubule.measuring.profiles import cut_branches
+from tubule.measuring.examination import examine
+from tubule.measuring.profiles import Survey, section_step
 from tubule.phantoms.ovals import oblique_tube
+from tubule.skeleton.tracing import Tracing
 
 TREES = {
     "Airway, ATM 224": "airways/timi/ATM_224_0000.nii.gz",
@@ -58,8 +59,11 @@ def beside_vmtk():
 
 def beside_xs3d(name, volume):
     """Time every section of a tree. xs3d gets a cropped array for each class, its buffer, and finds areas alone."""
-    topology = tubule.skeletonize(volume, threads=1).topology
-    sections = cut_branches(topology, Courses(topology))
+    vessels = Tracing().trace(volume, 1)
+    topology, found = vessels.whole.topology, examine(vessels, vessels.whole)
+    sections = found.sections
+    survey = Survey(sections.stations, found.lumens, section_step(topology))
+    survey.centre()
     (labels,) = harness.tight_crop(volume.array)
     voxels = (
         np.rint(topology.centreline.cutter.to_indices(sections.places)).astype(int) - volume.foreground.box[0]
@@ -73,14 +77,16 @@ def beside_xs3d(name, volume):
     spacing, areas = np.array(volume.spacing, "f4"), np.zeros(len(classes))
     xs3d.set_shape(points[0][0])
 
+    def own():
+        survey.cut_again(np.ones(len(classes), bool))
+        return survey.sections(found.spans.is_off)
+
     def peer():
         areas[classes > 0] = [
             xs3d.cross_sectional_area(*point, spacing, use_persistent_data=True) for point in points
         ]
 
-    ours, theirs, whole = harness.seconds_in_turns(
-        [lambda: cut_branches(topology, Courses(topology)), peer, lambda: measure(volume, threads=1)], 3
-    )
+    ours, theirs, whole = harness.seconds_in_turns([own, peer, lambda: measure(volume, threads=1)], 3)
     clear = (sections.mark == 0) & (areas > 0)
     agreement = np.median(sections.area[clear] / areas[clear])
     harness.print_row(name, len(classes), ours, theirs, theirs / ours, agreement, whole)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tubule.measuring.courses import Courses, angles
+from tubule.measuring.courses import Courses, angles, nearest_of
 from tubule.measuring.groups import extremes, least_rows, means, taken
 from tubule.measuring.lumens import Lumens, claim
 from tubule.measuring.profiles import Sections
@@ -96,15 +96,14 @@ def row_owners(skeleton: Skeleton) -> np.ndarray:
 
 def voxels_of_rows(lumens: Lumens, skeleton: Skeleton) -> np.ndarray:
     """Return how many voxels belong to each row of a skeleton, which may be a pruned form of that of `lumens`."""
-    rows, labels, whole_rows = (
-        np.flatnonzero(row_owners(skeleton) >= 0),
-        lumens.labels,
-        skeleton.topology.rows,
-    )
-    if len(whole_rows) == len(lumens.radii) and lumens.is_by_class:
-        counts = np.bincount(lumens.row_of_voxel + 1, minlength=len(whole_rows) + 1)[1:]
-        if counts[rows].sum() == counts.sum():
-            return counts
-    return np.bincount(
-        claim(labels, skeleton, rows, lumens.radii[whole_rows[rows]]) + 1, minlength=len(whole_rows) + 1
-    )[1:]
+    is_owned, whole_rows = row_owners(skeleton) >= 0, skeleton.topology.rows
+    rows, claims = np.flatnonzero(is_owned), lumens.row_of_voxel
+    if len(whole_rows) < len(lumens.radii) or not lumens.is_by_class:
+        claims = claim(lumens.labels, skeleton, rows, lumens.radii[whole_rows[rows]])
+    counts, places = np.bincount(claims + 1, minlength=len(whole_rows) + 1)[1:], skeleton.topology.places
+    # At the start of a side branch, a few rows still have the class of its parent.
+    strays = np.flatnonzero(~is_owned & (counts > 0))
+    for value in np.intersect1d(skeleton.labels[strays], skeleton.labels[rows]):
+        own, lost = rows[skeleton.labels[rows] == value], strays[skeleton.labels[strays] == value]
+        np.add.at(counts, own[nearest_of(places[own], places[lost])], counts[lost])
+    return np.where(is_owned, counts, 0)

@@ -6,6 +6,8 @@ from scipy.linalg import solveh_banded
 from tubule._kernels.lazy import lazy
 from tubule.skeleton.sections import unit
 
+_PAIRS_AT_ONCE = 1 << 20
+
 
 class Courses:
     """Polylines through (N, 3) `places`, with `sizes` points each. A spot is a line and a distance along it.
@@ -99,6 +101,12 @@ def distances(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """Return the distances between two sets of (N, 3) places."""
     offsets = one - other
     return np.sqrt(dots(offsets, offsets))
+
+
+def nearest_of(places: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """Return which of some places is nearest to each of a few others."""
+    squares, parts = dots(places, places), 1 + len(places) * len(queries) // _PAIRS_AT_ONCE
+    return np.concatenate([(squares - 2 * part @ places.T).argmin(axis=1) for part in np.array_split(queries, parts)])
 
 
 def dots(one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tubule.measuring.courses import Courses, distances, dots
+from tubule.measuring.courses import Courses, distances, dots, nearest_of
 from tubule.measuring.profiles import Survey
 from tubule.measuring.sizes import equivalent_diameters
 
@@ -55,7 +55,8 @@ def find_dissections(survey: Survey, classes: np.ndarray, names: Mapping[int, st
         for one in set(stations.lumen[is_true].tolist())
         for other in set(stations.lumen[is_false].tolist())
     }
-    touches = cuts.contact > _FLAP
+    # A flap runs across most of the whole, so each lumen is nearly as wide as that.
+    touches = (cuts.contact > _FLAP) & ~(cuts.widths.max(axis=1) < _LEAST_WHOLE / _FLATTEST * survey.voxel)
     pairs, of_section = np.unique(
         np.column_stack([stations.lumen, cuts.beside])[touches], axis=0, return_inverse=True
     )
@@ -70,8 +71,12 @@ def find_dissections(survey: Survey, classes: np.ndarray, names: Mapping[int, st
     for one, other in sorted(named | {pair for pair in shaped if pair[::-1] not in named}):
         is_named = (one, other) in named
         own, beside = stations.lumen == one, stations.lumen == other
-        own, beside = (own & is_true, beside & is_false) if is_named else (own, beside)
-        if one != other and (
+        if is_named:
+            own, beside = own & is_true, beside & is_false
+        else:
+            at = np.flatnonzero(own & (cuts.beside == other))
+            own[: at.min(initial=len(own))] = own[at.max(initial=0) + 1 :] = False
+        if one != other and own.any() and (
             levels := _levels(survey, np.flatnonzero(own), np.flatnonzero(beside), is_named)
         ):
             found.append(levels)
@@ -81,7 +86,7 @@ def find_dissections(survey: Survey, classes: np.ndarray, names: Mapping[int, st
 def _levels(survey: Survey, own: np.ndarray, others: np.ndarray, is_named: bool) -> Dissection | None:
     """Cut two lumens in the same planes, at right angles to the axis of the whole."""
     lumens, stations, places = survey.lumens, survey.stations, survey.course.points
-    nearest = np.array([others[distances(places[others], place).argmin()] for place in places[own]])
+    nearest = others[nearest_of(places[others], places[own])]
     offsets, widths = (
         places[nearest] - places[own],
         np.fmax(survey.cuts.widths.max(axis=1), 3 * stations.radii),
