@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from tubule.measuring import caveats
 from tubule.measuring.courses import distances
@@ -25,6 +26,9 @@ _STUMP = 0.9
 
 _SLENDER, _FIN = 1.8, 0.7
 """So may one that is this many times higher than wide, or shorter than this share of its height."""
+
+_SPIKE = 0.2
+"""Within this share of its width from its widest place, even a ball narrows by only 8%."""
 
 _SHORTEST = 4.0
 """In voxels. A shorter aneurysm has no shape to tell it by."""
@@ -52,7 +56,7 @@ def find_aneurysms(around: Surroundings, domes: Iterable[tuple[np.ndarray, float
     is_wide &= around.ratios > 1 + _LEAST_SWELLING
     for first, last in around.runs(around.ratios > 1 + FLANK, is_wide):
         run = slice(first, last + 1)
-        worst = first + int(np.where(is_wide[run], widths[run], 0).argmax())
+        worst = first + _summit(np.where(is_wide[run], widths[run], 0), around.lengths[run].mean())
         lesion = around.lesion("aneurysm", first, worst, last, widths[worst])
         if (
             np.nanmax(sections.equivalent_diameter[run])
@@ -82,6 +86,15 @@ def find_aneurysms(around: Surroundings, domes: Iterable[tuple[np.ndarray, float
             _describe_spindle(around, lesion)
         _doubt(around, lesion)
     return [one for one in aneurysms if np.isfinite(one.percent) or caveats.NO_NECK not in one.doubts]
+
+
+def _summit(widths: np.ndarray, step: float) -> int:
+    """Return where some widths peak. A spike, where a few sections graze another vessel, is passed over."""
+    reach = int(_SPIKE * widths.max() / step)
+    windows = sliding_window_view(np.pad(widths, reach), 2 * reach + 1)
+    middles = np.sort(windows, axis=1)[:, reach]
+    is_spike = widths > (1 + FLANK / 2) * middles
+    return int((widths if (is_spike | (widths == 0)).all() else np.where(is_spike, 0, widths)).argmax())
 
 
 def _is_lopsided(around: Surroundings, lesion: Lesion) -> bool:

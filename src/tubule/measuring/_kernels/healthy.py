@@ -33,8 +33,9 @@ _WIDER = 0.8
 _TAPER = 0.08
 """The steepest healthy loss of diameter for each unit of length."""
 
-_GENTLE, _BORDER, _ABRUPT = 0.8, 3.0, 14.0
-"""The length of disagreeing vessel that a unit change of diameter costs: by taper, at a new class, or else."""
+_GENTLE, _BORDER, _JOINING, _ABRUPT = 0.8, 0.8, 2.0, 14.0
+"""The length of disagreeing vessel that a unit change of diameter costs: by taper, at a new class, where another
+vessel flows in, and anywhere else."""
 
 _DEEPEST_STEP = 0.4
 """A fork leaves a line at least this share of its diameter. Short of that, it loses at most the branch's area."""
@@ -181,7 +182,7 @@ def _search(
                 other += 1
             other = level - 1
             while other >= 0 and levels[other] ** 2 >= max(size**2 - joining, (_DEEPEST_STEP * size) ** 2):
-                cost = before[other] + _BORDER * (size - levels[other])
+                cost = before[other] + _JOINING * (size - levels[other])
                 if cost < now[level]:
                     now[level], source[level] = cost, other
                 other -= 1
