@@ -123,7 +123,7 @@ def mechanisms():
         )
 
     def with_steps(**changes):
-        return mock.patch.object(applying, "_FOR_BARE_MASKS", replace(applying._FOR_BARE_MASKS, **changes))
+        return mock.patch.object(applying, "FOR_BARE_MASKS", replace(applying.FOR_BARE_MASKS, **changes))
 
     harness.print_header("Upright, without", "Mean Dice", "Worst case", "Refused")
     print_dice("Nothing", named(patients.upright))

@@ -19,11 +19,8 @@ from tubule.refining.changes import UNNAMED, Refined
 from tubule.refining.misfits import MisfitError, check_fit, is_flooded
 from tubule.refining.own_values import atlas_values, in_own_values, in_values
 from tubule.refining.refiner import Outcome, Refiner
-from tubule.refining.steps import Steps
+from tubule.refining.steps import FOR_BARE_MASKS, Steps
 from tubule.volume import Labels, Volume, as_volume
-
-_FOR_BARE_MASKS = Steps(prune=3.0)
-"""Every voxel of a mask is someone's vessel, so it takes long odds to leave one unnamed."""
 
 
 @one_blas_thread
@@ -141,7 +138,7 @@ def _refined(
         atlas.names if bare else atlas.names | volume.names,
     )
     # What was validated is how to treat a model's names, and a bare mask has none.
-    steps = _FOR_BARE_MASKS if bare else atlas.chosen or Steps()
+    steps = FOR_BARE_MASKS if bare else atlas.chosen or Steps()
     if not case.traced(steps.outline):  # Redrawing the outline must not erase the whole case.
         steps = replace(steps, outline=None)
     if (outcome := refiner.refined(steps)) is None:

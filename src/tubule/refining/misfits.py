@@ -71,7 +71,7 @@ def check_fit(guess: Guess, shares: np.ndarray, anatomy: Anatomy) -> None:
 
 
 def _match(guess: Guess, names: np.ndarray, anatomy: Anatomy) -> float:
-    """Average two shares: of the classes' lengths that lie on their courses, and of the usual courses that is found.
+    """Average two shares: of the classes that lies on their courses, and of the usual courses that is found.
 
     The second lets a tree have more vessels than the atlas knows, and the first lets it have fewer.
     """

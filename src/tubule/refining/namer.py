@@ -118,7 +118,8 @@ def _views(tree: Tree, anatomy: Anatomy) -> Iterator[tuple[Tree, np.ndarray, np.
     rng, same = np.random.default_rng(0), np.arange(len(anatomy.partners))
     mirrors = anatomy.is_symmetric and not anatomy.unpaired.any()
     edges, gaps = np.r_[tree.edges, tree.cuts], find_gaps(tree)
-    closed = np.r_[edges, gaps[tree.pieces[gaps[:, 0]] != tree.pieces[gaps[:, 1]]]]
+    between_tips = (np.bincount(edges.ravel(), minlength=len(tree.radii))[gaps] <= 1).all(axis=1)
+    closed = np.r_[edges, gaps[between_tips & (tree.pieces[gaps[:, 0]] != tree.pieces[gaps[:, 1]])]]
     for number in range(_VIEWS):
         view, rows = Tree.spanning(
             tree.points, tree.radii, closed if number >= 2 else edges, rng if number else None

@@ -23,7 +23,9 @@ _FORBIDDEN = 1e3
 """The nats of a name that a node may not have."""
 _SETTLED = 0.97
 """The voxels of a node whose name is this likely all take that name."""
-_NEARBY, _NEARBY_REACH = 0.6, 0.04
+_EXPECTED = 0.6
+"""A voxel may take a class that no node has, if this share of the cases shows it."""
+_NEARBY, _NEARBY_REACH = 0.4, 0.04
 """A voxel's class gains this much if all nodes near it have it, along this share of the anatomy's size."""
 
 
@@ -129,7 +131,8 @@ class Refiner:
         unsure = np.flatnonzero((labels > 0) & (guess.chances[owners, labels] < _SETTLED))
         offsets = tracing.territories.offsets(tracing.labels.voxels[unsure], owners[unsure], self.case.grid)
         scores = self.namer.voxel_chances(guess, self.anatomy, owners[unsure], offsets)
-        scores *= is_name.any(axis=0)
+        # A short link that most patients have may have no node of its own.
+        scores *= is_name.any(axis=0) | (self.anatomy.presence * guess.in_view > _EXPECTED)
         scores += _NEARBY * guess.tree.smoothed(is_name, _NEARBY_REACH * self.anatomy.size)[owners[unsure]]
         labels[unsure] = 1 + scores[:, 1:].argmax(axis=1)
         return labels

@@ -41,3 +41,8 @@ class Steps:
     def kept(self) -> tuple[str, ...]:
         """The names of the steps that are not left out."""
         return tuple(field.name for field in fields(self)[:5] if getattr(self, field.name) is not None)
+
+
+FOR_BARE_MASKS = Steps(prune=3.0, smoothing=0.04, plausibility=0.0)
+"""Every voxel of a mask is someone's vessel, so it takes long odds to leave one unnamed. And a mask that a person
+drew has few flaws to smooth over."""

@@ -13,6 +13,8 @@ _SURE = 0.95
 """A network is sure of an island if it gives most of its voxels this probability of foreground."""
 _BELIEVED = 0.75
 """Below this, an island in a haze of faint probabilities may be a flicker about the threshold, not a vessel."""
+_LEAST_VOXELS = 3
+"""Fewer show no course that could continue a vessel."""
 _MAJOR = 0.1
 """An island with this share of the longest one's length is a vessel that others can continue."""
 
@@ -35,7 +37,7 @@ def spared_nodes(case: Case, tracing: Tracing) -> np.ndarray:
     # A faint vessel breaks into a row of islands, each of which continues the one before.
     while len(further := far[vessel[near] & ~vessel[far]]):
         vessel[further] = True
-    spared[far[vessel[near]]] = True
+    spared[far[vessel[near] & (sizes[far] >= _LEAST_VOXELS)]] = True
     return spared[islands]
 
 
@@ -69,7 +71,8 @@ def swept(
     # Beyond an occlusion, a vessel may still touch its own branches, and must not take their name.
     across = piece_of_node[tracing.gaps]
     across = across[(across >= 0).all(axis=1) & (across[:, 0] != across[:, 1])]
-    dropped[across[pieces.classes[across[:, 0]] == pieces.classes[across[:, 1]]]] = False
+    continuing = across[pieces.classes[across[:, 0]] == pieces.classes[across[:, 1]]]
+    dropped[continuing[pieces.sizes[continuing] >= _LEAST_VOXELS]] = False
 
     islands = np.empty(pieces.count, int)
     islands[pieces.of_run] = labels.components()[1]

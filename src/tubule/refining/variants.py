@@ -21,32 +21,36 @@ _HALF_VIEW = (0.3, 0.9)
 """The range of a cropped view's half sides."""
 _BROAD_WAVES, _FINE_WAVES = 2, 6
 """The wave numbers of the two bendings of space."""
+_BROAD, _FINE, _SWAY = 0.055, 0.024, 0.02
+"""The deviations by which those two and the swaying move a node. On brains, neither less nor more named better."""
+_WIDTH, _LOCAL_WIDTH = 0.15, 0.1
+"""The deviations of the logarithm of the widths: of all together, and from place to place."""
 _SWAY_REACH = 0.3
 """Over this length a vessel sways as one, apart from its neighbours."""
 
 
 @dataclass(frozen=True)
 class Variation:
-    """How far variants stray. Each number but the last two is a standard deviation.
+    """How far variants stray.
 
     Attributes
     ----------
     turn, stretch, shift : float
-        Of the whole tree: radians in each plane, the logarithm of the scale along each axis, and its place.
-    shape : float
-        Of the bending, the swaying and the widths, all in proportion.
+        Deviations of the whole tree: radians in each plane, the logarithm of the scale along each axis, and its place.
     scales : tuple of float
         The least and the greatest scale of the whole.
     cropped : float
         The share of the variants that show only a slab or a box.
+    aligned : bool
+        Whether the variants stand for trees that were laid on the template.
     """
 
     turn: float
     stretch: float
     shift: float
-    shape: float = 1.0
     scales: tuple[float, float] = (1.0, 1.0)
     cropped: float = 0.0
+    aligned: bool = False
 
 
 def varied(
@@ -109,11 +113,11 @@ def _chain(tree: Tree, node: int, length: float) -> list[int]:
 
 
 def _warped(tree: Tree, size: float, variation: Variation, rng: np.random.Generator) -> Tree:
-    ndim, shape = tree.points.shape[1], variation.shape
+    ndim = tree.points.shape[1]
     points, sway = tree.points / size, _sway(tree, size, rng)
     broad, fine = _waves(points, _BROAD_WAVES, rng), _waves(points, _FINE_WAVES, rng)
-    points = points + shape * (0.055 * broad + 0.024 * fine + 0.02 * sway)[:, :ndim]
-    widths = np.exp(shape * (0.15 * rng.normal() + 0.1 * broad + 0.1 * sway)[:, ndim])
+    points = points + (_BROAD * broad + _FINE * fine + _SWAY * sway)[:, :ndim]
+    widths = np.exp((_WIDTH * rng.normal() + _LOCAL_WIDTH * (broad + sway))[:, ndim])
 
     scale = np.exp(rng.uniform(*np.log(variation.scales)))
     half_turn = np.triu(rng.normal(0, variation.turn / 2, (ndim, ndim)), 1)

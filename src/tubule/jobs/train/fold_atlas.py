@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tubule.integrations.nnunet.records import read_record
+from tubule.integrations.nnunet.settings import Settings
 from tubule.jobs.train.examples import Example, Examples
 from tubule.refining import Atlas
 from tubule.refining.misfits import FLOODED
@@ -14,8 +15,8 @@ from tubule.wording import counted
 
 _PREDICTED_VOXELS = {2: 100_000_000, 3: 80_000_000}
 """So much of the training cases is predicted for the atlas, which takes a quick network about a minute."""
-_FULL_SIZED_FACTOR = 20
-"""A training of many hours on a GPU is worth more."""
+_ALLOWANCES = {"quick": 1, "medium": 3, None: 20}
+"""A longer training is worth so many times that."""
 _FLOOD_SHARE = 0.1
 """An atlas skips flooded predictions. One that covers this share of its scan is not even kept in memory for it."""
 _TRIALS = {2: 100, 3: 8}
@@ -40,7 +41,7 @@ def learn_fold_atlas(examples: Examples) -> None:
     settings, ignore = read_record(examples.fold.record)["settings"], examples.material.dataset.ignore
     train, validation = lessons_and_trials(examples)
     log.info(f"Learning the atlas from {counted(len(train), 'training case')}.")
-    lessons, spent, allowance = [], 0.0, 1 if settings["quick"] else _FULL_SIZED_FACTOR
+    lessons, spent, allowance = [], 0.0, _ALLOWANCES[Settings.stored(settings).size]
     with examples.progress("Predicting training cases", len(train)) as advance:
         for case in train:
             lessons.append(_bounded(examples.read(case, predict=spent < allowance)))
