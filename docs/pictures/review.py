@@ -20,6 +20,7 @@ sys.path.insert(0, str(HERE.parents[1] / "tests"))
 from reviews import ChromiumReviewer, serving  # noqa: E402
 
 CASES = 12
+SHOWN_BRANCH = 2
 TUBES_PER_BRANCH = 3
 """A stem and two twigs."""
 
@@ -50,7 +51,7 @@ def walk(page: Any) -> None:
     page.keys("a", "a", "ArrowRight", "ArrowRight", "ArrowDown", "-")
     for number, stem in enumerate(stems):
         select(stem, 0.7)
-        if number == len(stems) // 2:
+        if number == SHOWN_BRANCH:
             save(page, "review_naming")
         page.name(NAMES[stem.labels[0]])
     page.keys("Shift+Enter", "l")

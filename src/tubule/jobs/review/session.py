@@ -108,10 +108,8 @@ class Session:
         """Measure the vessel at a point. Corrections go on meanwhile."""
         with self._measuring:
             with self.opened(index, request) as case:
-                volume, label = (
-                    case.editor.volume,
-                    int(case.editor.labels[case.editor.number_at(request["point"])]),
-                )
+                volume = case.editor.volume
+                label = int(case.editor.labels[case.editor.number_at(request["point"])])
             key = index, request["revision"]
             if self._measured is None or self._measured[0] != key:
                 self._measured = key, measure(volume, threads=1)
@@ -166,12 +164,8 @@ class Session:
         return stamp([self.queue.maps[name], self.store.confirmed_file(name)])
 
     def _load(self, name: str) -> _Loaded:
-        store, preparer, path, stamped = (
-            self.store,
-            self.queue.preparer,
-            self.queue.maps[name],
-            self._stamp(name),
-        )
+        store, preparer = self.store, self.queue.preparer
+        path, stamped = self.queue.maps[name], self._stamp(name)
         log = store.log(name) if name in store.worked or name in store.damaged else None
         volume = preparer.read(path)
         outline = outline_digest(volume.foreground)
