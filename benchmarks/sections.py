@@ -79,7 +79,7 @@ def beside_xs3d(name, volume):
 
     def own():
         survey.cut_again(np.ones(len(classes), bool))
-        return survey.sections(found.spans.is_off)
+        return survey.sizes(found.spans.is_off)
 
     def peer():
         areas[classes > 0] = [

@@ -37,7 +37,8 @@ _STEP = 0.15
 """A reference that changes by this share within an aneurysm's width has a step there."""
 
 _SIDE_BY_SIDE, _NO_DEEPER = 1.1, 1.4
-"""A fork explains a section up to this many times its vessels' widths in sum, and this many references deep."""
+"""A fork explains a section up to this many times its vessels' widths in sum, and this many references deep.
+A 2D picture has no depth. There, the stretch is no longer than that many of its widths."""
 
 _LONGEST = 10.0
 """A stretch of more than this many reference diameters is too far from the healthy lumen to be judged by it."""
@@ -175,6 +176,9 @@ def _doubt(around: Surroundings, lesion: Lesion) -> None:
     sides = (
         sections.forks[around.within(worst, worst, lesion.diameter)].sum() if np.isfinite(reference) else 0
     )
-    is_flat = around.lumens.labels.ndim == 2 or not sections.min_diameter[worst] > _NO_DEEPER * reference
+    if around.lumens.labels.ndim == 2:
+        is_flat = lesion.length < _NO_DEEPER * lesion.diameter
+    else:
+        is_flat = not sections.min_diameter[worst] > _NO_DEEPER * reference
     if is_flat and lesion.diameter < _SIDE_BY_SIDE * (reference + sides):
         lesion.doubts.add(caveats.AT_FORK)

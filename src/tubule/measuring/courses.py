@@ -106,7 +106,9 @@ def distances(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 def nearest_of(places: np.ndarray, queries: np.ndarray) -> np.ndarray:
     """Return which of some places is nearest to each of a few others."""
     squares, parts = dots(places, places), 1 + len(places) * len(queries) // _PAIRS_AT_ONCE
-    return np.concatenate([(squares - 2 * part @ places.T).argmin(axis=1) for part in np.array_split(queries, parts)])
+    return np.concatenate(
+        [(squares - 2 * part @ places.T).argmin(axis=1) for part in np.array_split(queries, parts)]
+    )
 
 
 def dots(one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -76,8 +76,10 @@ def find_dissections(survey: Survey, classes: np.ndarray, names: Mapping[int, st
         else:
             at = np.flatnonzero(own & (cuts.beside == other))
             own[: at.min(initial=len(own))] = own[at.max(initial=0) + 1 :] = False
-        if one != other and own.any() and (
-            levels := _levels(survey, np.flatnonzero(own), np.flatnonzero(beside), is_named)
+        if (
+            one != other
+            and own.any()
+            and (levels := _levels(survey, np.flatnonzero(own), np.flatnonzero(beside), is_named))
         ):
             found.append(levels)
     return found

@@ -58,7 +58,7 @@ def examine(vessels: Vessels, skeleton: Skeleton) -> Examination:
         strict=True,
     )
     around = Surroundings(sections, spans, lumens)
-    given = (getattr(vessels, "given", None) or vessels.volume).foreground
+    given = (vessels.given or vessels.volume).foreground
     lesions = [*find_stenoses(around), *find_aneurysms(around, sacs), *find_occlusions(around, given)]
     for lesion in lesions:
         if is_dissected[lesion.worst]:

@@ -13,6 +13,9 @@ from tubule.skeleton import Skeleton
 from tubule.skeleton._kernels.sections import Cuts
 from tubule.skeleton.sections import Cutter, unit
 
+_LEFT_BEHIND = 1.4
+"""A row that claims more than a cube of this many of its radii has the rest of its class, and keeps only so far."""
+
 _LEANS = 0.3
 """A side branch leans along its parent if the cosine between them exceeds this."""
 
@@ -80,6 +83,7 @@ class Lumens:
         lumen = labels if np.array_equal(skeleton.lumen.values, labels.values) else labels.merged()
         row_of_voxel = claim(lumen, skeleton, seeds, radii[seeds])
         of_voxel = owners[row_of_voxel]
+        of_voxel[_left_behind(lumen, skeleton, lines, row_of_voxel)] = count + 1
         shared = Foreground(labels.shape, *split_runs(lumen.runs, of_voxel))
 
         kin = np.zeros((count + 2, 3), np.int64)
@@ -121,6 +125,22 @@ class Lumens:
     def leans(self, forks: np.ndarray, normals: np.ndarray) -> np.ndarray:
         """Return 0, 1 or 2 for side branches that lean against these directions, neither way, or with them."""
         return np.digitize(dots(unit(self.fork_directions[forks]), normals), [-_LEANS, _LEANS])
+
+
+def _left_behind(lumen: Foreground, skeleton: Skeleton, lines: Lines, row_of_voxel: np.ndarray) -> np.ndarray:
+    """Return the voxels of a class that goes on beside its line after that has passed into another."""
+    track, spacing = lines.track, np.array(skeleton.grid.spacing)
+    is_mixed = np.zeros(len(lines.ends), bool)
+    is_mixed[track.line[track.classes != track.classes[track.firsts][track.line]]] = True
+    is_long = np.zeros(len(skeleton.voxels) + 1, bool)
+    is_long[lines.rows[is_mixed[track.line]]] = True
+    if is_long.any():
+        volumes = np.roll(np.bincount(row_of_voxel + 1, minlength=len(is_long)), -1) * spacing.prod()
+        is_long[:-1] &= volumes[:-1] > (_LEFT_BEHIND * (skeleton.radii + spacing.max())) ** lumen.ndim
+    voxels = np.flatnonzero(is_long[row_of_voxel]) if is_long.any() else np.zeros(0, int)
+    rows = row_of_voxel[voxels]
+    apart = np.linalg.norm((lumen.voxels[voxels, -lumen.ndim :] - skeleton.voxels[rows]) * spacing, axis=1)
+    return voxels[apart > _LEFT_BEHIND * skeleton.radii[rows]]
 
 
 def claim(labels: Foreground, skeleton: Skeleton, rows: np.ndarray, radii: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tubule.measuring._kernels.healthy import Calibres, find_references
+from tubule.measuring.banks import bridge_mouths, wall_points
 from tubule.measuring.caveats import grain
 from tubule.measuring.courses import Courses, counting, distances, dots
 from tubule.measuring.lumens import Lumens
@@ -90,15 +91,15 @@ class Sections:
     grain: np.ndarray
     forks: np.ndarray
     cuts: Cuts
+    at_face: np.ndarray
+    reference: np.ndarray
+    is_healthy: np.ndarray
     area: np.ndarray
     equivalent_diameter: np.ndarray
     min_diameter: np.ndarray
     max_diameter: np.ndarray
     mark: np.ndarray
-    at_face: np.ndarray
     counts: np.ndarray
-    reference: np.ndarray
-    is_healthy: np.ndarray
 
     @property
     def places(self) -> np.ndarray:
@@ -174,7 +175,9 @@ class Survey:
         )
         self.normals = self._directions(self.course, stations.radii)
         self.forks = self._forks()
+        self._walls = np.empty((len(stations.line) if self.ndim == 2 else 0, 2, 3))
         self.cuts, self._cut_at, self._cut_along = self._cut(slice(None)), self.course.points, self.normals
+        self._bridge_mouths()
 
     def _smoothed(self, targets: np.ndarray, weights: np.ndarray, radii: np.ndarray) -> Courses:
         reaches = np.maximum(_REACH_RADII * radii, _REACH_VOXELS * self.voxel)
@@ -189,7 +192,14 @@ class Survey:
         stations, (cutter, axis) = self.stations, self.lumens.among(self.course.points, self.stations.lumen)
         numbers = stations.lumen[chosen, None].repeat(3, axis=1)
         places, normals = self.course.points[chosen], self.normals[chosen]
-        return cutter.cut(axis, places, normals, stations.radii[chosen], numbers, self.kin)
+        cuts = cutter.cut(axis, places, normals, stations.radii[chosen], numbers, self.kin)
+        if self.ndim == 2:
+            self._walls[chosen] = wall_points(cuts, normals, places)
+        return cuts
+
+    def _bridge_mouths(self) -> None:
+        if self.ndim == 2:
+            bridge_mouths(self.cuts, self._walls, self.course, self.normals)
 
     def cut_again(self, chosen: np.ndarray) -> None:
         """Replace the flagged sections."""
@@ -198,6 +208,7 @@ class Survey:
                 column[chosen] = new
             self._cut_at = np.where(chosen[:, None], self.course.points, self._cut_at)
             self._cut_along = np.where(chosen[:, None], self.normals, self._cut_along)
+            self._bridge_mouths()
 
     def keep_apart(self, one: int, other: int) -> None:
         """Take the border between two lumens for a wall, and not for a mouth."""
@@ -232,7 +243,7 @@ class Survey:
         stations, cuts, places = self.stations, self.cuts, self.course.points
         diameters, widest = equivalent_diameters(cuts.areas, self.ndim), cuts.widths.max(axis=1)
         is_whole = self.is_measured & (cuts.marks != END)
-        reference, _ = self._references(diameters, is_whole, self._to_tip() < widest / 2)
+        reference, _ = self._references(diameters, is_whole)
         bulges = (widest > _BULGE * reference + self.voxel) & (diameters > np.sqrt(_BULGE) * reference)
         is_crescent = is_whole & cuts.is_hollow & (diameters > _LEAST_CRESCENT * self.voxel)
         bulges = self._short_runs(bulges, np.where(is_whole, widest, 0))
@@ -269,10 +280,10 @@ class Survey:
         kept[at] = is_short[is_first.cumsum() - 1]
         return kept
 
-    def _to_tip(self) -> np.ndarray:
-        course = self.course
-        to_ends = np.column_stack([course.along, course.lengths[course.line] - course.along])
-        return np.where(self.stations.is_free[course.line], to_ends, np.inf).min(axis=1)
+    def _is_near_tip(self) -> np.ndarray:
+        course, reach = self.course, self.cuts.widths.max(axis=1) / 2
+        is_free, to_last = self.stations.is_free[course.line], course.lengths[course.line] - course.along
+        return (is_free[:, 0] & (course.along < reach)) | (is_free[:, 1] & (to_last < reach))
 
     def along(self) -> np.ndarray:
         """Return each section's distance from the first of its line, gaps included."""
@@ -290,36 +301,40 @@ class Survey:
         np.hypot.at(forks, (at, lumens.leans(present, self.normals[at])), lumens.fork_diameters[present])
         return forks
 
-    def _references(
-        self, diameters: np.ndarray, is_whole: np.ndarray, near_tip: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _references(self, diameters: np.ndarray, is_whole: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each section's reference diameter, and whether it is healthy."""
-        weights = np.where(is_whole, self.course.shares * np.where(near_tip, _END_WEIGHT, 1), 0)
+        weights = np.where(is_whole, self.course.shares * np.where(self._is_near_tip(), _END_WEIGHT, 1), 0)
         calibres = Calibres(self.along(), diameters, weights, self.forks, self.stations.is_border)
         bounds = np.flatnonzero(np.diff(self.stations.line, prepend=-1, append=-1))
         return find_references(calibres, bounds, self.voxel)
 
-    def sections(self, is_off: np.ndarray) -> Sections:
-        """Return the sizes. `is_off` flags the sections that lie inside another vessel."""
-        stations, course, cutter = self.stations, self.course, self.lumens.cutter
-        is_measured, at_face = self.is_measured & ~is_off, self.cuts.marks == END
+    def sizes(self, is_off: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Return the area, the three diameters, the mark, and whether each section counts.
+
+        `is_off` flags the sections that lie inside another vessel.
+        """
+        course, is_measured = self.course, self.is_measured & ~is_off
         cuts = self.cuts._replace(areas=np.where(is_measured, self.cuts.areas, np.nan))
-        near_tip = self._to_tip() < cuts.widths.max(axis=1) / 2
-        counts = is_measured & ~at_face & ~near_tip
-        is_disturbed = ~is_measured | (counts & (stations.in_junction | (cuts.seen < 1)))
+        counts = is_measured & (cuts.marks != END) & ~self._is_near_tip()
+        is_disturbed = ~is_measured | (counts & (self.stations.in_junction | (cuts.seen < 1)))
         stretches = ((np.diff(course.line, prepend=0) != 0) | ~counts | np.roll(~counts, 1)).cumsum()
-        sizes = smooth_sizes(cutter, cuts, self.normals, course.shares.clip(self.finest / 2), stretches)
+        sizes = smooth_sizes(
+            self.lumens.cutter, cuts, self.normals, course.shares.clip(self.finest / 2), stretches
+        )
+        return *sizes, np.where(is_disturbed, JUNCTION, np.where(counts, CLEAR, END)), counts
+
+    def sections(self, is_off: np.ndarray) -> Sections:
+        """Return the sizes with their references."""
+        sizes, at_face = self.sizes(is_off), self.cuts.marks == END
         return Sections(
-            stations,
-            course,
+            self.stations,
+            self.course,
             self.along(),
             self.normals,
-            grain(cutter.basis, self.normals, self.ndim),
+            grain(self.lumens.cutter.basis, self.normals, self.ndim),
             self.forks.sum(axis=1),
-            cuts,
-            *sizes,
-            np.select([is_disturbed, counts], [JUNCTION, CLEAR], END),
+            self.cuts,
             at_face,
-            counts,
-            *self._references(sizes[1], is_measured & ~at_face, near_tip),
+            *self._references(sizes[1], np.isfinite(sizes[1]) & ~at_face),
+            *sizes,
         )

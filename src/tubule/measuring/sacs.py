@@ -27,8 +27,8 @@ def measure_sac(
 ) -> Sac:
     """Measure the part of a lumen that lies between two distances from `base`, a place on its axis."""
     spacing = lumens.cutter.grid.spacing
-    step = min(spacing) / 2
-    heights = np.arange(wall + step, top + max(spacing), step)
+    step = min(spacing) / 3
+    heights = np.arange(wall - step, top + max(spacing), step)
     count = len(heights)
     places, normals = base + heights[:, None] * heading, np.tile(heading, (count, 1))
     cuts = lumens.cut(places, normals, np.full(count, (top - wall) / 2), np.full((count, 3), number))
@@ -40,6 +40,6 @@ def measure_sac(
     # The dome is the section that most exceeds a narrower one before it. The first may still graze the parent.
     narrowest = np.minimum.accumulate(np.where(is_inside, areas, np.inf))
     dome = int((areas - narrowest).argmax())
-    neck = int(np.where(is_inside, areas, np.inf)[: dome + 1].argmin())
+    neck = int(np.where(is_inside, widths, np.inf)[: dome + 1].argmin())
     has_neck = bool(areas[neck] < _NECK * areas[dome])
     return Sac(float(widths[neck]), float(widths[neck:].max()), float(areas[neck:].sum() * step), has_neck)

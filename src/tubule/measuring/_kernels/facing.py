@@ -16,6 +16,9 @@ _ASKEW, _ASKEW_IN_LOOP = math.radians(38), math.radians(22)
 _BENT, _ONE_ARC = math.radians(60), 0.6
 """Or to within this, if one arc runs through both: their sideways parts then differ by no more than the second."""
 
+_SIDESTEP = 0.85
+"""They never differ by more than this. Two such pieces are parallel, but not in line."""
+
 _UNLIKE = 2.0
 """The one is at most this many times as wide as the other."""
 
@@ -76,7 +79,7 @@ def _misfit(tips: np.ndarray, arms: Arms, one: int, other: int, in_loop: bool) -
         sideways += (arms.directions[one, axis] - arms.directions[other, axis] + (first + second) * link) ** 2
     angle = math.acos(max(min(first, second, 1.0), -1.0))
     is_arc = not in_loop and angle < _BENT and sideways < _ONE_ARC**2
-    if onward <= 0 or not (is_arc or angle < (_ASKEW_IN_LOOP if in_loop else _ASKEW)):
+    if onward <= 0 or sideways > _SIDESTEP**2 or not (is_arc or angle < (_ASKEW_IN_LOOP if in_loop else _ASKEW)):
         return np.inf
     return angle + math.sqrt(sideways) + gap / radius / _LONGEST + abs(math.log(ratio))
 

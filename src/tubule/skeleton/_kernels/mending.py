@@ -12,9 +12,6 @@ from tubule._kernels.jit import helper, routine
 from tubule._kernels.runs import first_run_past, row_of
 from tubule.skeleton._kernels.outlines import Lumen, Plane, index_at
 
-_STRIDE = 3
-"""A first look takes every third point. It misses no mouth, since even one voxel's flags three."""
-
 _SHORTEST_WALL = 3
 """Fewer points between two mouths show no wall."""
 
@@ -60,10 +57,12 @@ def opens_into(kin: np.ndarray, own: int, other: int) -> bool:
 
 
 @routine
-def neighbour_of(lumen: Lumen, plane: Plane, outline: np.ndarray, count: int) -> tuple[int, float]:
+def neighbour_of(
+    lumen: Lumen, plane: Plane, outline: np.ndarray, count: int, stride: int
+) -> tuple[int, float]:
     """Return the vessel that most of an outline's contact is with, or 0, and the share of it that touches any."""
     favourite, lead, touching, looked = 0, 0, 0, 0
-    for at in range(0, count, _STRIDE):
+    for at in range(0, count, stride):
         other = vessel_at(lumen, plane, outline[0, at], outline[1, at])
         looked += 1
         if other:  # Boyer and Moore's majority vote.

@@ -44,6 +44,9 @@ _LONGEST_PINHOLE = 32
 _RIPPLE = 4.0
 """The outline is smoothed over this many voxels to either side, or callipers would rest on its staircase."""
 
+_NARROWEST_MOUTH = 3.0
+"""In voxels along an outline, with the half voxel to either side. The first look for one takes such steps."""
+
 _COARSEST_STEP = 0.9
 """In voxels. With a step of a whole one, the lattice would beat against the grid."""
 
@@ -181,14 +184,15 @@ def cut_sections(
                 outer_wall(lumen, plane, first_x, 0, 2 * side - 1, _LONGEST_PINHOLE, outline)
                 smoothed[0, side] = outline[0, 0]
             if len(kin):
-                cuts.seen[at], cuts.beside[at] = _mirror_wall(lumen, plane, kin, smoothed)
+                cuts.seen[at], cuts.beside[at] = _drop_mouth(lumen, plane, kin, smoothed)
                 cuts.contact[at] = 0.5 if cuts.beside[at] else 0.0
             x, count = (smoothed[0, 0] + smoothed[0, 1]) / 2, 2
             area = width = max(area, (smoothed[0, 1] - smoothed[0, 0]) * step)
         elif found:
             count = outer_wall(lumen, plane, first_x, first_y, 1, _LONGEST, outline)
             if count and len(kin):
-                cuts.beside[at], cuts.contact[at] = neighbour_of(lumen, plane, outline, count)
+                stride = min(max(int(_NARROWEST_MOUTH * finest / step), 2), count // 4 + 1)
+                cuts.beside[at], cuts.contact[at] = neighbour_of(lumen, plane, outline, count, stride)
                 if cuts.beside[at]:
                     span = int(_RIPPLE * finest / step)
                     count, cuts.seen[at] = mend(lumen, plane, kin, outline, count, span, is_open, smoothed)
@@ -228,8 +232,8 @@ def cut_sections(
 
 
 @helper
-def _mirror_wall(lumen: Lumen, plane: Plane, kin: np.ndarray, walls: np.ndarray) -> tuple[float, int]:
-    """In 2D, put a wall that is a mouth as far from the centre as the other one.
+def _drop_mouth(lumen: Lumen, plane: Plane, kin: np.ndarray, walls: np.ndarray) -> tuple[float, int]:
+    """In 2D, move a wall that is a mouth onto the other one, so that the section's centroid is that.
 
     Return the share of the two that is true wall, and a vessel that one touches, or 0.
     """
@@ -237,9 +241,8 @@ def _mirror_wall(lumen: Lumen, plane: Plane, kin: np.ndarray, walls: np.ndarray)
     left_open, right_open = opens_into(kin, plane.classes[0], left), opens_into(kin, plane.classes[0], right)
     if left_open == right_open:
         return 0.0 if left_open else 1.0, max(left, right)
-    wall = walls[0, 1] if left_open else -walls[0, 0]
-    walls[0, 0], walls[0, 1] = -wall, wall
-    return 0.5 if wall > 0 else 0.0, max(left, right)
+    walls[0, 0] = walls[0, 1] = walls[0, 1] if left_open else walls[0, 0]
+    return 0.5 if (walls[0, 0] > 0) == left_open else 0.0, max(left, right)
 
 
 @helper
