@@ -49,7 +49,9 @@ def main(plain: str, capped: str, out: Path) -> None:
     volume = tubule.read_labels(capped)
     mesh, table, _ = with_caps(surface_of(volume), volume)
     turn = draw(right, mesh, -25)
-    centres, normals = (np.array([table[start + axis] for axis in "xyz"]).T @ turn for start in ("", "normal_"))
+    centres, normals = (
+        np.array([table[start + axis] for axis in "xyz"]).T @ turn for start in ("", "normal_")
+    )
     for name, centre, normal in zip(table["id"], centres[:, ::2], normals[:, ::2], strict=True):
         style = {"arrowstyle": "<-", "color": RED, "shrinkA": 0, "shrinkB": 0}
         tip = centre + ARROW_MM * normal / np.linalg.norm(normal)

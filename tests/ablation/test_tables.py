@@ -131,8 +131,8 @@ def test_two_seeds_that_disagree_bring_the_advice_to_train_more():
     deviation = 100 * np.std([0.1, -0.06], ddof=1)
     now, then = (stats.t.ppf(0.975, seeds - 1) * deviation / seeds**0.5 for seeds in (2, 5))
     assert (
-        f"2 seeds leave intervals of up to ±{min(now, 100):.2f} in Dice (%), and 5 seeds would narrow that to about "
-        f"±{then:.2f}. Repeat the command with --seeds 5, which trains only what is new."
+        f"2 seeds leave intervals of up to ±{min(now, 100):.2f} in Dice (%), and 5 seeds would narrow that to "
+        f"about ±{then:.2f}. Repeat the command with --seeds 5, which trains only what is new."
     ) in findings(result)
     assert any("--seeds 3" in text for text in findings(result_of({"cal": {0: outcome(0.5)}}, seeds=1)))
 

@@ -47,7 +47,7 @@ class _Geometry(NamedTuple):
     @classmethod
     def measure(cls, skeleton: Tensor, distances: Tensor, dtype: torch.dtype) -> "_Geometry":
         axes, distances = tuple(range(2, skeleton.ndim)), distances.to(dtype)
-        corner = distances[(..., *[slice(1)] * len(axes))]  # Infinite only if all are.
+        corner = distances[(slice(None), slice(None)) + (slice(1),) * len(axes)]  # Infinite only if all are.
         measured = skeleton.bool() & (corner < torch.inf)
         scale = distances.where(measured, 1).amax(axes, keepdim=True).reciprocal_()
         depth = (distances * scale).clamp_max_(1)

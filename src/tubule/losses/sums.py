@@ -179,11 +179,10 @@ class _SumsByKernel(torch.autograd.Function):
         on_skeleton = None
         if skeleton is not None:
             on_skeleton = torch.from_numpy(np.stack([table[:, kernel.THIN_HITS], table[:, kernel.THIN_SIZE]]))
-        mass, hits, sizes, logarithms = map(
-            torch.from_numpy, (table[:, kernel.MASS], hits, sizes, logarithms)
-        )
-        ctx.mark_non_differentiable(sizes)
-        return mass, hits, sizes, logarithms, foreground, on_skeleton
+        counts = torch.from_numpy(sizes)
+        ctx.mark_non_differentiable(counts)
+        mass = torch.from_numpy(table[:, kernel.MASS])
+        return mass, torch.from_numpy(hits), counts, torch.from_numpy(logarithms), foreground, on_skeleton
 
     @staticmethod
     @torch.autograd.function.once_differentiable

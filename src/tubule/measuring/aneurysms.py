@@ -101,7 +101,7 @@ def _summit(widths: np.ndarray, step: float) -> int:
 def _is_lopsided(around: Surroundings, lesion: Lesion) -> bool:
     sections, ndim = around.sections, around.lumens.labels.ndim
     offset = np.linalg.norm(sections.cuts.centroids[lesion.worst] - lesion.place)
-    return (
+    return bool(
         lesion.length < _SAC_LENGTH * lesion.diameter
         and offset > _OFF_CENTRE[ndim] * (lesion.diameter - lesion.reference_diameter)
         and (ndim == 2 or lesion.diameter > _SAC_SHAPE * sections.min_diameter[lesion.worst])

@@ -37,7 +37,9 @@ def bridge_mouths(cuts: Cuts, walls: np.ndarray, course: Courses, normals: np.nd
     straight = offsets[before] + share * (offsets[after] - offsets[before])
     seen = np.fmax(*offsets[halves].T)[:, None]
     narrowing = np.fmin(np.fmax(*(offsets[halves] - straight).T), 0)[:, None]
-    mended = np.where(np.isnan(offsets[halves]), np.where(has_lips[:, None], straight + narrowing, seen), seen)
+    mended = np.where(
+        np.isnan(offsets[halves]), np.where(has_lips[:, None], straight + narrowing, seen), seen
+    )
     cuts.areas[halves] = np.maximum(mended.sum(axis=1), 0)
     cuts.widths[halves] = cuts.areas[halves, None]
     cuts.centroids[halves] = course.points[halves] + np.diff(mended) / 2 * ways[halves]

@@ -45,7 +45,7 @@ def find_dissections(survey: Survey, classes: np.ndarray, names: Mapping[int, st
     stations, cuts = survey.stations, survey.cuts
     if survey.ndim == 2 or len(np.unique(classes)) < 2:
         return []
-    roles = {value: found[1].lower() for value, name in names.items() if (found := _NAMED.search(name))}
+    roles = {value: role[1].lower() for value, name in names.items() if (role := _NAMED.search(name))}
     is_true, is_false = (
         np.isin(classes, [value for value, role in roles.items() if role == word])
         for word in ("true", "false")

@@ -105,9 +105,11 @@ def follow(topology: Topology) -> Lines:
         points[ends[:, 1]],
     )
     calibres, at_tip = pairing.arms.calibres[ends], pairing.at_tip[ends]
-    *mouths, is_stump = share_mouths(track, joints, calibres, at_tip, float(np.mean(spacing)), min(spacing))
+    owners, radii, in_mouth, domes, is_sac, is_stump = share_mouths(
+        track, joints, calibres, at_tip, float(np.mean(spacing)), min(spacing)
+    )
     # A sac or a stump is a part of the vessel that it sits on, unless it has a class of its own.
-    sac_hosts = np.where(mouths[-1] | is_stump, hosts.max(axis=1, initial=-1) // 2, -1)[line]
+    sac_hosts = np.where(is_sac | is_stump, hosts.max(axis=1, initial=-1) // 2, -1)[line]
     host_of_leg = np.where((sac_hosts >= 0) & (classes[sac_hosts] == classes), sac_hosts, host_of_leg)
     is_aside = (host_of_leg >= 0) & (host_of_leg[host_of_leg] < 0)
 
@@ -119,14 +121,30 @@ def follow(topology: Topology) -> Lines:
     vessel = np.argsort(np.argsort(first_legs))[vessel]
     course = order[~is_aside[order]]
     starts = np.flatnonzero(_starts(vessel[course]))
-    firsts, before = (
-        course[starts],
-        np.where(_starts(line[course])[starts], hosts[line[course[starts]], 0] // 2, course[starts - 1]),
-    )
-    of_vessel = np.empty((2, len(first_legs)), np.int64)
-    of_vessel[:, vessel[firsts]] = classes[firsts], np.where(before >= 0, vessel[before], -1)
+    firsts = course[starts]
+    before = np.where(_starts(line[course])[starts], hosts[line[firsts], 0] // 2, course[starts - 1])
+    vessel_classes, parents = np.empty((2, len(first_legs)), np.int64)
+    vessel_classes[vessel[firsts]] = classes[firsts]
+    parents[vessel[firsts]] = np.where(before >= 0, vessel[before], -1)
     return Lines(
-        legs, pairing, entries, sizes, line, vessel, is_aside, *of_vessel, track, rows, ends, joints, *mouths
+        legs,
+        pairing,
+        entries,
+        sizes,
+        line,
+        vessel,
+        is_aside,
+        vessel_classes,
+        parents,
+        track,
+        rows,
+        ends,
+        joints,
+        owners,
+        radii,
+        in_mouth,
+        domes,
+        is_sac,
     )
 
 

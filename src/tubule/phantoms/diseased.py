@@ -184,10 +184,10 @@ def _side_branch(
     rng: np.random.Generator, own: list[_Sweep], others: list[_Sweep], site: int, radius: float
 ) -> list[_Sweep]:
     """Return a branch from the middle of the lumen, unless it touches another part in all directions tried."""
-    main, ndim = own[0], own[0].points.shape[1]
+    main, ndim = own[0], int(own[0].points.shape[1])
     for _ in range(10):
-        degrees = rng.choice([rng.uniform(30, 90), rng.uniform(30, 130)])
-        heading = turned(main.ways[site, 0], degrees, rng.normal(size=ndim))
+        degrees = float(rng.choice([rng.uniform(30, 90), rng.uniform(30, 130)]))
+        heading = turned(main.ways[site, 0], degrees, rng.standard_normal(ndim))
         frame = np.linalg.qr(np.column_stack([heading, rng.normal(size=(ndim, ndim - 1))]))[0].T
         exit_ = (
             1.5

@@ -33,7 +33,7 @@ def find_gaps(tree: Tree) -> np.ndarray:
     directions = np.column_stack(
         [np.bincount(arrow, axis) for axis in (points[tips[arrow]] - points[node]).T]
     )
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True) + 1e-12
+    directions = directions / (np.linalg.norm(directions, axis=1, keepdims=True) + 1e-12)
 
     order = np.argsort(points[:, 0])
     ranks, reaches = np.argsort(order), _MOST_RADII * radii[tips]

@@ -103,7 +103,7 @@ class Template:
     def fit(self, tree: Tree, chances: np.ndarray) -> Pose:
         """Find the pose under which nodes with these (N, C) probabilities lie best on their classes."""
         names, ndim = chances.argmax(axis=1), tree.points.shape[1]
-        weights = tree.lengths * chances.max(axis=1) ** 2 * self.shares.any(axis=1)[names]
+        weights = tree.lengths * chances.max(axis=1) ** 2 * (self.shares.sum(axis=1) > 0)[names]
         if not weights.any():
             return Pose(np.eye(ndim), -tree.centre)
         # Short classes have the most definite places, so they count for more than their length.

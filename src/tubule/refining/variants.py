@@ -36,7 +36,7 @@ class Variation:
     Attributes
     ----------
     turn, stretch, shift : float
-        Deviations of the whole tree: radians in each plane, the logarithm of the scale along each axis, and its place.
+        Deviations of the whole tree: radians in each plane, the logarithm of each axis's scale, and its place.
     scales : tuple of float
         The least and the greatest scale of the whole.
     cropped : float
@@ -92,7 +92,7 @@ def _broken(
     """Break vessels and lose some of what lies beyond. Return the rows that are left, and the edges among them."""
     joined, evenly = np.ones(len(names), bool), 1 / np.bincount(names)[names]
     most = min(_MOST_BREAKS, int(tree.lengths.sum() / size / 3 + 2))
-    joined[_drawn(tree.lengths / tree.radii**3, rng.integers(most + 1), rng)] = False
+    joined[_drawn(tree.lengths / tree.radii**3, int(rng.integers(most + 1)), rng)] = False
     joined[_drawn(evenly, rng.poisson(rng.uniform(0, _BROKEN) * evenly.sum()), rng)] = False
     parts = first_of_stretch(tree.parents, joined)
     lengths = np.bincount(parts, tree.lengths, len(names))

@@ -39,10 +39,10 @@ class Connections:
 
     def among(self, edges: np.ndarray) -> np.ndarray:
         """Flag those of the graph's own edges that are among these, either way round."""
-        keys = (
+        own, others = (
             np.sort(pairs, axis=1).astype(np.int64) @ (len(self.radii), 1) for pairs in (self.edges, edges)
         )
-        return np.isin(*keys, kind="sort")
+        return np.isin(own, others, kind="sort")
 
     def loop_cuts(self) -> np.ndarray:
         """Flag one edge of each loop: the narrowest."""

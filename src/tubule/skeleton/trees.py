@@ -140,7 +140,7 @@ class Trees:
                 ends.append((int(entry), False))
             else:
                 rivals = np.count_nonzero(surcharges < max(surcharges.min(), 0) + 1) - 1
-                ends.append((int(tips[surcharges.argmin()]), rivals > 0))
+                ends.append((int(tips[surcharges.argmin()]), bool(rivals > 0)))
         return ends
 
 

@@ -106,7 +106,7 @@ class ModelFiles:
         beside_results = self.folder.resolve().parent.parent.parent
         inside = {"nnUNet_preprocessed": ["gt_segmentations"], "nnUNet_raw": ["labelsTr", "imagesTr"]}
         for kind, names in inside.items():
-            for root in filter(None, (beside_results / kind, os.environ.get(kind))):
+            for root in filter(None, (str(beside_results / kind), os.environ.get(kind))):
                 yield from (Path(root, self.plans["dataset_name"], name) for name in names)
 
 

@@ -79,7 +79,11 @@ def _misfit(tips: np.ndarray, arms: Arms, one: int, other: int, in_loop: bool) -
         sideways += (arms.directions[one, axis] - arms.directions[other, axis] + (first + second) * link) ** 2
     angle = math.acos(max(min(first, second, 1.0), -1.0))
     is_arc = not in_loop and angle < _BENT and sideways < _ONE_ARC**2
-    if onward <= 0 or sideways > _SIDESTEP**2 or not (is_arc or angle < (_ASKEW_IN_LOOP if in_loop else _ASKEW)):
+    if (
+        onward <= 0
+        or sideways > _SIDESTEP**2
+        or not (is_arc or angle < (_ASKEW_IN_LOOP if in_loop else _ASKEW))
+    ):
         return np.inf
     return angle + math.sqrt(sideways) + gap / radius / _LONGEST + abs(math.log(ratio))
 

@@ -71,7 +71,8 @@ def _drawn(cases: Sequence[PackedCase], lesions: Columns, most: int) -> list[dic
     """Give every case its curves, and the worst ones their pictures while there is room."""
     stride = math.ceil(sum(len(case.places) for case in cases) / MAX_POINTS) or 1
     drawn = [
-        case.setting | packed_curves(case.curves, case.places, case.setting["voxel"], stride) for case in cases
+        case.setting | packed_curves(case.curves, case.places, case.setting["voxel"], stride)
+        for case in cases
     ]
     for case in drawn:
         del case["classes"]  # They come with the rows.
