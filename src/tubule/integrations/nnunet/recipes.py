@@ -52,8 +52,8 @@ QUICK = {
     3: Recipe(40**3, (8, 32, 48, 96), (1, 1, 2), 3, epochs=13, steps=100, by_class=True, merged=0.25),
 }
 MEDIUM = {
-    2: replace(QUICK[2], voxels=320**2, features=(16, 32, 64, 96, 128, 192, 192), epochs=40, steps=150),
-    3: replace(QUICK[3], voxels=80**3, features=(16, 32, 64, 96, 128), batch=2, epochs=40, steps=100),
+    2: replace(QUICK[2], voxels=320**2, features=(16, 24, 48, 96, 128, 192, 192), epochs=36, steps=150),
+    3: replace(QUICK[3], voxels=64**3, features=(16, 32, 64, 96, 128), batch=2, epochs=25, steps=100),
 }
 _FIRST = Recipe(
     40**3,
