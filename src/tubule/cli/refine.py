@@ -9,8 +9,7 @@ import click
 from tubule.cli import inputs, options
 
 _COLUMNS = {
-    "named": ("named",),
-    "unnamed": ("unnamed",),
+    "named": ("unnamed",),
     "renamed": ("wrong_class",),
     "removed": ("false_branch", "speck"),
     "joined": ("break",),
@@ -97,9 +96,8 @@ def _print_cases(cases: dict[str, dict[str, Any]], *, by_atlas: bool) -> None:
             rows.append([name, len(case["changes"]), sum(change["voxels"] for change in case["changes"])])
         print_table(["case", "pieces removed", "voxels removed"], rows)
         return
-    for name, case in sorted(
-        cases.items(), key=lambda item: item[1]["expected_dice"] or 0
-    ):  # Least sure first.
+    least_sure_first = sorted(cases.items(), key=lambda item: item[1]["expected_dice"] or 0)
+    for name, case in least_sure_first:
         kinds = Counter(change["kind"] for change in case["changes"])
         counts = (sum(kinds[kind] for kind in column) for column in _COLUMNS.values())
         used = "yes" if case["probabilities"] else "no"
