@@ -5,6 +5,7 @@ import subprocess
 import sysconfig
 from importlib.util import find_spec
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 
@@ -13,12 +14,22 @@ from tubule.io import write_image
 from tubule.phantoms import Phantom, ring
 from tubule.volume import Grid, Image
 
+PROGRAM = Path(sysconfig.get_path("scripts")) / "tubule"
+
 
 def command(*arguments, status=0):
-    program = Path(sysconfig.get_path("scripts")) / "tubule"
-    done = subprocess.run([program, *arguments], capture_output=True, text=True, check=False)
+    done = subprocess.run([PROGRAM, *arguments], capture_output=True, text=True, check=False)
     assert done.returncode == status, done.stderr
     return done
+
+
+def review_page():
+    line = [PROGRAM, "review", "data/labels", "-o", "checked", "--no-browser"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            return build_opener(ProxyHandler({})).open(server.stdout.readline().strip()).read()
+        finally:
+            server.terminate()
 
 
 def main():
@@ -40,6 +51,9 @@ def main():
     assert [case["loops"] for case in skeletons["cases"].values()] == [1] * 4
     scores = json.loads(command("evaluate", "data/labels", "data/labels", "-o", "scores", "--json").stdout)
     assert scores["summary"]["dice"] == 1
+    assert "L-ICA" in tubule.Atlas.load("brain-arteries").names.values()
+    assert b"<html" in review_page()
+    command("export", "data/labels/0.nii.gz", "-o", "ring.stl")
     assert "pip install" in command("run", "data", "-o", "out", status=1).stderr
     print("The installed core works without torch.")
 
