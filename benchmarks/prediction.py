@@ -3,6 +3,7 @@
     python benchmarks/prediction.py                      # large, then full
     python benchmarks/prediction.py large --scale 1 --no-peers
     python benchmarks/prediction.py trained MODEL SCAN
+    python benchmarks/prediction.py full --no-peers --fast-paths   # also without each hand-tuned path
 
 `large` and `full` need no training: their weights are set by hand so that a voxel's intensity gives its class.
 Such a network costs what a trained one does, and its output is as sparse.
@@ -17,6 +18,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -24,6 +26,37 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 PAPER_SHAPE = (441, 441, 686)
 SCALE = {"mean": 0, "std": 100, "median": 500, "min": -1, "percentile_00_5": 0, "percentile_99_5": 4100}
+
+
+def torch_norm(tile, norm, slope):
+    from torch.nn import functional
+
+    tile.copy_(
+        functional.leaky_relu_(
+            functional.instance_norm(tile.T[None], None, None, norm.weight, norm.bias), slope
+        )[0].T
+    )
+
+
+def public_convolution(features, weight, bias, padding, stride, dilation, groups, activation, slopes, _):
+    import torch
+
+    outputs = torch.convolution(
+        features, weight, bias, stride, padding, dilation, False, [0] * len(stride), groups
+    )
+    return outputs if activation == "none" else torch.nn.functional.leaky_relu_(outputs, *slopes)
+
+
+FAST_PATHS = {
+    "Without any rewriting": (
+        "tubule.integrations.nnunet.networks._accelerated",
+        lambda network: network.eval(),
+    ),
+    "Without Winograd's convolution": ("tubule.inference.winograd.suits", lambda *_: False),
+    "Without neighbours side by side": ("tubule.inference.speed._LANES", 1),
+    "With torch's instance norm": ("tubule.inference.speed._normalise", torch_norm),
+    "With torch's public convolution": ("torch.ops.mkldnn._convolution_pointwise", public_convolution),
+}
 
 
 def child(*arguments):
@@ -55,7 +88,9 @@ def timed_child(noted, name, *arguments):
         return tiles * last.weight[:, 0] + last.bias[:, None, None, None]
 
     PlainConvUNet.forward = timed
-    work = (ours if name == "tubule" else peer)(*arguments)
+    if name in FAST_PATHS:
+        mock.patch(*FAST_PATHS[name]).start()
+    work = (peer if name.startswith("peer") else ours)(*arguments)
     start = time.process_time()
     work()
     Path(noted).write_text(json.dumps(times | {"rest": time.process_time() - start - times["network"]}))
@@ -131,8 +166,10 @@ def brain_vessels(shape, classes):
     return np.array([0, *(1 + np.arange(255) % (classes - 1))], np.uint8)[labels[np.ix_(*nearest)]]
 
 
-def compare(scratch, model, scan, peer_name, *, peers=True, exact=False):
+def compare(scratch, model, scan, peer_name, *, peers=True, exact=False, fast_paths=False):
     contestants = {"Tubule": ("tubule", model, scan, scratch / "default.nii.gz")}
+    if fast_paths:
+        contestants |= {name: (name, model, scan, scratch / "plain.nii.gz") for name in FAST_PATHS}
     if exact:
         contestants["Tubule, `--exact`"] = ("tubule", model, scan, scratch / "exact.nii.gz", "--exact")
     if peers:
@@ -162,6 +199,8 @@ def large(scratch, options):
 
 def full(scratch, options):
     """The network and patch that nnU-Net planned for TopBrain, on a middle part of a scan."""
+    from tubule import evaluate, read_labels
+
     plans = json.loads((harness.DATA / "topbrain" / "nnUNetPlans.json").read_text())
     planned = plans["configurations"]["3d_fullres"]
     model = thresholding_model(
@@ -174,14 +213,28 @@ def full(scratch, options):
     )
     print(f"\n{sides.tolist()}, 41 classes")
     scan = write_scan(scratch / "scan.nii.gz", labels[box], (1, 1, 1))
-    compare(scratch, model, scan, "peer", peers=options.peers, exact=True)
+    compare(scratch, model, scan, "peer", peers=options.peers, exact=True, fast_paths=options.fast_paths)
+    agreement = evaluate(
+        *(read_labels(scratch / f"{name}.nii.gz") for name in ("exact", "default")), metrics="dice"
+    )
+    print(f"\nThe mean Dice with the labels of `--exact` is {agreement.summary['dice']:.4f}.")
 
 
 def trained(scratch, options):
     """Also compare the labels. A piece of nnU-Net's is lost if no voxel of it is found."""
     from tubule import evaluate, read_labels
 
-    compare(scratch, options.model, options.scan, "peer", exact=True)
+    compare(
+        scratch,
+        options.model,
+        options.scan,
+        "peer",
+        peers=options.peers,
+        exact=True,
+        fast_paths=options.fast_paths,
+    )
+    if not options.peers:
+        return
     stock = read_labels(scratch / "stock.nii.gz")
     count, pieces = stock.foreground.components()
     pieces = np.repeat(pieces, stock.foreground.lengths)
@@ -206,6 +259,7 @@ if __name__ == "__main__":
     parser.add_argument("--scale", type=float, default=0.4, help="Of each side of the scan.")
     parser.add_argument("--classes", type=int, default=24)
     parser.add_argument("--no-peers", dest="peers", action="store_false")
+    parser.add_argument("--fast-paths", action="store_true")
     options = parser.parse_args()
     for part in [options.part] if options.part else ["large", "full"]:
         with tempfile.TemporaryDirectory() as folder:

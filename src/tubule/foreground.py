@@ -77,7 +77,8 @@ class Foreground:
         A chunk may be overwritten once the next is asked for. `decode` turns the stored non-zero values,
         of any type and byte order, into int64 classes.
         """
-        runs, values = [np.empty((0, 4), np.int32)], [np.empty(0, np.int64)]
+        runs = [np.empty((0, 4), np.int32)]
+        values = [np.empty(0, np.int64)]
         count = 0
         for batch, stored in _scan(chunks, shape[-2], shape[-1]):
             count += int((batch[:, 3] - batch[:, 2]).sum(dtype=np.int64))
@@ -158,7 +159,8 @@ class Foreground:
     def neighbours(self) -> tuple[np.ndarray, np.ndarray]:
         """The tables `present` and `middle`; see `_kernels.neighbours`."""
         # NumPy, unlike numba, asks for huge pages, which makes a large table much cheaper to touch.
-        present, middle = np.empty(self.count, np.int32), np.empty((self.count, 9), np.int32)
+        present = np.empty(self.count, np.int32)
+        middle = np.empty((self.count, 9), np.int32)
         link(self.voxels, self.rows, self.box, self.offsets, present, middle)
         return present, middle
 
@@ -271,7 +273,8 @@ def on_three_axes(spacing: Sequence[float]) -> np.ndarray:
 
 def _scan(chunks: Iterable[np.ndarray], rows: int, columns: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield batches of runs with their stored values, in buffers that the next batch overwrites."""
-    runs, buffer = np.empty((_RUNS_PER_BATCH, 4), np.int32), np.empty(_RUNS_PER_BATCH, np.uint64)
+    runs = np.empty((_RUNS_PER_BATCH, 4), np.int32)
+    buffer = np.empty(_RUNS_PER_BATCH, np.uint64)
     offset = 0
     for chunk in chunks:
         # Bit patterns are compared, so four kernels serve every type and byte order.

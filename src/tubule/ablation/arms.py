@@ -80,6 +80,7 @@ def choose_arms(
         loss, usual, skeleton = defaults
         arms.append((DEFAULTS, Arm(DEFAULTS, "Tubule's defaults", loss, usual, skeleton, losses[0], True)))
         for rule in RULES:
-            word, title = f"{DEFAULTS}-{rule}", f"Tubule's defaults with the rule {rule}"
+            word = f"{DEFAULTS}-{rule}"
+            title = f"Tubule's defaults with the rule {rule}"
             arms.append((word, Arm(word, title, loss, rule, skeleton, DEFAULTS, True)))
     return [arm for word, arm in arms if word in wanted]

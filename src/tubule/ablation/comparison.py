@@ -111,7 +111,8 @@ def _best(scores: Mapping[_Entry, _Seeds], design: dict[str, Any]) -> dict[str, 
         return None
     losses = np.array([[_loss(own, metric, design) for metric in SCORES] for own in scores.values()])
     # Equal means share the mean of their ranks, as in a ranking of methods.
-    beaten_by, tied_with = (losses[:, None] > losses).sum(axis=1), (losses[:, None] == losses).sum(axis=1)
+    beaten_by = (losses[:, None] > losses).sum(axis=1)
+    tied_with = (losses[:, None] == losses).sum(axis=1)
     mean_ranks = dict(zip(scores, (beaten_by + (tied_with + 1) / 2).mean(axis=1).tolist(), strict=True))
     order = sorted(scores, key=mean_ranks.__getitem__)
     first, second, *_ = order
@@ -194,9 +195,11 @@ def _paired(own: _Seeds, other: _Seeds, metric: str, design: dict[str, Any]) -> 
 
 def _differences(own: _Seeds, other: _Seeds, design: dict[str, Any]) -> dict[str, dict[str, Any]]:
     shared = [seed for seed in own if seed in other]
-    identical, differences = all(own[seed] is other[seed] for seed in shared), {}
+    identical = all(own[seed] is other[seed] for seed in shared)
+    differences = {}
     for metric in SCORES if shared else ():
-        gains, span = _paired(own, other, metric, design), METRICS[metric].limits[1]
+        gains = _paired(own, other, metric, design)
+        span = METRICS[metric].limits[1]
         interval = mean_interval(gains, groups=design["groups"], limits=(-span, span))
         verdict = "identical" if identical else _verdict(interval, METRICS[metric].higher_is_better)
         differences[metric] = {**interval, "verdict": verdict}

@@ -59,7 +59,8 @@ def half_width(values: ArrayLike, *, groups: ArrayLike | None = None, seeds: int
     from scipy.special import stdtrit
 
     table, units = _defined(values, groups)
-    mean, members = _mean(table), units[:, None] == np.unique(units)
+    mean = _mean(table)
+    members = units[:, None] == np.unique(units)
     done, draws = len(table), members.shape[1]
     if min(done, draws) < 2 or not math.isfinite(mean):
         return math.nan

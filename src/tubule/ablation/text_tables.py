@@ -175,7 +175,8 @@ def _scores(result: Result) -> TextTable:
         parts = (score_text(score.get(key), metric) for key in ("mean", "std"))
         return " ± ".join(parts).removesuffix(" ± -")
 
-    metrics, staged = result["metrics"], any(arm.get("after") for arm in result["arms"].values())
+    metrics = result["metrics"]
+    staged = any(arm.get("after") for arm in result["arms"].values())
     names = ["Arm", "Labels"] if staged else ["Arm"]
     return TextTable(
         "Scores",

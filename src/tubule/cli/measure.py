@@ -86,8 +86,10 @@ def _print_totals(result: "MeasuredCohort") -> None:
             rows.append([f"  {value} {row['name']}", *sizes, row["branches"], diameter])
     for (unit, is_flat), rows in groups.items():
         size, diameter = (f"area ({unit}^2)", "width") if is_flat else (f"volume ({unit}^3)", "diameter")
-        header = ["case", f"length ({unit})", size, "branches", f"mean {diameter} ({unit})"]
-        print_table(header[: 4 + (len(result.cases) == 1)], rows)
+        header = ["case", f"length ({unit})", size, "branches"]
+        if len(result.cases) == 1:
+            header.append(f"mean {diameter} ({unit})")
+        print_table(header, rows)
 
 
 def _print_lesions(lesions: "Columns") -> None:

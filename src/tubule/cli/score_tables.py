@@ -56,16 +56,19 @@ def _values(evaluation: Evaluation, row: Mapping[str, float]) -> list[str]:
 def _print_cases(evaluation: Evaluation) -> None:
     """Print the cases; of many, the worst."""
     cases = evaluation.cases
-    names, title = [name for name in cases if cases[name].per_class], "Case"
+    names = [name for name in cases if cases[name].per_class]
+    title = "Case"
     if len(names) > _ROWS_SHOWN:
-        names, title = evaluation.worst_cases()[:_ROWS_SHOWN], f"Worst {_ROWS_SHOWN} cases"
+        names = evaluation.worst_cases()[:_ROWS_SHOWN]
+        title = f"Worst {_ROWS_SHOWN} cases"
     if len(names) > 1:
         _print(evaluation, title, ([name, *_values(evaluation, cases[name].summary)] for name in names))
         click.echo()
 
 
 def _print_classes(evaluation: Evaluation) -> None:
-    cohort, invented = evaluation.lead, evaluation.invented_classes()
+    cohort = evaluation.lead
+    invented = evaluation.invented_classes()
     counts, statistics = cohort.counts, cohort.statistics
     rows = [
         [
@@ -116,7 +119,8 @@ def _print_findings(evaluation: Evaluation) -> None:
 
 
 def _print_ranking(evaluation: Evaluation) -> None:
-    by_score, scale = evaluation.protocol.ranked_by == "mean_score", evaluation.protocol.ranking_metrics[0]
+    by_score = evaluation.protocol.ranked_by == "mean_score"
+    scale = evaluation.protocol.ranking_metrics[0]
     rows = (
         [
             row.rank,
@@ -133,7 +137,9 @@ def _print_ranking(evaluation: Evaluation) -> None:
 
 
 def _print_methods(evaluation: Evaluation) -> None:
-    methods, first, several = evaluation.methods, next(iter(evaluation.methods)), len(evaluation.cases) > 1
+    methods = evaluation.methods
+    first = next(iter(evaluation.methods))
+    several = len(evaluation.cases) > 1
     if not evaluation.ranking:
         click.echo()
         _print(

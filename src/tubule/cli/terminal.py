@@ -41,7 +41,8 @@ def progress(description: str, total: int, *, say_end: bool = False) -> Iterator
 
     A terminal gets a bar. A pipe gets a line now and then, and with `say_end` one when the stage is done.
     """
-    console, description = Console(stderr=True), printable(description)
+    console = Console(stderr=True)
+    description = printable(description)
     with (
         _bar(console, description, total)
         if console.is_terminal

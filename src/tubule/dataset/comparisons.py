@@ -51,7 +51,8 @@ def _shapes(dataset: Dataset, cases: Cases) -> Iterator[Problem]:
     ):
         message = f"{_file(dataset, name)} has {own} channels, but most cases have {usual}. Save all alike."
         yield Problem("channels", message)
-    declared, counts = len(dataset.channel_names), {facts.channels for facts in cases.values()} - {0}
+    declared = len(dataset.channel_names)
+    counts = {facts.channels for facts in cases.values()} - {0}
     if declared > 1 and counts and declared not in counts:
         message = f"{dataset.declaration} names {declared} channels, but no case has that many."
         yield Problem("channels", message + " Add the missing files, or correct channel_names.")

@@ -26,7 +26,8 @@ _FORMS = """The accepted forms are
 
 def read_groups(path: Path, names: Collection[str]) -> list[list[str]]:
     """Return the groups of a table of cases and groups, or of JSON."""
-    find, is_json = CaseFinder(names), path.suffix.lower() == ".json"
+    find = CaseFinder(names)
+    is_json = path.suffix.lower() == ".json"
     data = read_json(path) if is_json else read_rows(path)
     with explaining(path, _FORMS):
         if not is_json:

@@ -55,7 +55,8 @@ def open_dataset(
     folders = _find_folders(root, ("Tr", ""), labels_only)
     problems: list[Problem] = []
     cases = _pair(folders, problems, labels_only)
-    file, declared = declaration_near(folders.labels), Declared()
+    file = declaration_near(folders.labels)
+    declared = Declared()
     with collecting(problems, "unreadable"):
         declared = read_declared(file) if file else declared
     given = {value: name for value, name in (names or declared.names).items() if value != declared.ignore}

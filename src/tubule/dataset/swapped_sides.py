@@ -23,7 +23,8 @@ def lateral_extents(volume: Volume) -> dict[int, Extent]:
     if not volume.grid.has_orientation or foreground.ndim != 3:
         return {}
     middles = np.column_stack([foreground.runs[:, :2], (foreground.runs[:, 2:].sum(axis=1) - 1) / 2])
-    x, lengths = volume.grid.to_world(middles)[:, 0], foreground.lengths.astype(float)
+    x = volume.grid.to_world(middles)[:, 0]
+    lengths = foreground.lengths.astype(float)
     within_run = (lengths**2 - 1) / 12 * volume.affine[0, 2] ** 2
     index = np.searchsorted(foreground.classes, foreground.values)
     counts = np.bincount(index, lengths)
@@ -54,7 +55,8 @@ def swapped_pairs(
     for row, extent in zip(table, extents.values(), strict=True):
         row[:] = [extent.get(value, (np.nan, np.nan)) for value in values.tolist()]
     # For each case and pair: how far the right class lies to the right, and how far is clearly so.
-    gaps, clear = table[:, right, 0] - table[:, left, 0], table[:, right, 1] + table[:, left, 1] + 1e-3
+    gaps = table[:, right, 0] - table[:, left, 0]
+    clear = table[:, right, 1] + table[:, left, 1] + 1e-3
     proper, wrong = gaps > clear, gaps < -clear
     if not pairs:
         seen = np.isfinite(gaps).sum(axis=0)

@@ -27,7 +27,9 @@ def array_script(jobs: Sequence[str], arguments: Sequence[str], *, gpu: bool, co
 
     Slurm has quoting rules of its own, so no text of the user's stands in a directive.
     """
-    resources = [f"--cpus-per-task={cores}", "--mem=32G", "--time=24:00:00", *["--gres=gpu:1"] * gpu]
+    resources = [f"--cpus-per-task={cores}", "--mem=32G", "--time=24:00:00"]
+    if gpu:
+        resources.append("--gres=gpu:1")
     return _TEMPLATE.format(
         last=len(jobs) - 1,
         resources="\n".join(f"#SBATCH {resource}" for resource in resources),

@@ -20,7 +20,9 @@ FORMATS = ("mask", "swc", "vtp", "graphml", "csv", "png")
 def format_of(path: PathLike, kind: str | None = None) -> str:
     """Return the format that a file's ending asks for, or `kind` if the ending allows it."""
     suffix = Path(path).suffix.lower().removeprefix(".")
-    allowed = [suffix] * (suffix in FORMATS[1:]) + ["mask"] * bool(ending_of(path))
+    allowed = [suffix] if suffix in FORMATS and suffix != "mask" else []
+    if ending_of(path):
+        allowed.append("mask")
     if suffix not in FORMATS[1:]:
         try:
             writable_ending(path)

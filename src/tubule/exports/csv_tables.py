@@ -26,7 +26,8 @@ def write_branches(path: PathLike, skeleton: Skeleton) -> None:
     ]
     header += ["tortuosity", *(f"{end}_{axis}_mm" for end in ("start", "end") for axis in "ras")]
     header += ["vessel", "root_is_guessed"]
-    points, vessels = skeleton.centreline, Numbers.of_branches(skeleton).vessel.tolist()
+    points = skeleton.centreline
+    vessels = Numbers.of_branches(skeleton).vessel.tolist()
     rows = (
         [
             number,

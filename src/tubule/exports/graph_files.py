@@ -89,8 +89,10 @@ def _spans(values: np.ndarray) -> dict[int, str]:
 
 def write_vtp(path: PathLike, skeleton: Skeleton, space: str) -> None:
     """Write a VTK polyline for each branch, with its numbers, and with `Radius` and `Class` at each point."""
-    lines, numbers = _polylines(skeleton), Numbers.of_branches(skeleton)
-    rows, lone = np.concatenate([np.zeros(0, int), *lines]), np.flatnonzero(skeleton.topology.degrees == 0)
+    lines = _polylines(skeleton)
+    numbers = Numbers.of_branches(skeleton)
+    rows = np.concatenate([np.zeros(0, int), *lines])
+    lone = np.flatnonzero(skeleton.topology.degrees == 0)
     root = Element("VTKFile", type="PolyData", version="1.0", byte_order="LittleEndian")
     data = SubElement(root, "PolyData")
     fields = SubElement(data, "FieldData")

@@ -85,10 +85,12 @@ def _projection(
     """Return RGBA bytes and their extent: the highest class in each line of sight, darker where it is thick."""
     from scipy import ndimage
 
-    sides, origin = grid.affine[list(view), : labels.ndim], grid.affine[list(view), 3]
+    sides = grid.affine[list(view), : labels.ndim]
+    origin = grid.affine[list(view), 3]
     points = sides @ labels.voxels[:, -labels.ndim :].T
     shadow = np.abs(sides).sum(axis=1)  # Of one voxel.
-    low, high = points.min(axis=1) - 2 * shadow, points.max(axis=1) + 2 * shadow
+    low = points.min(axis=1) - 2 * shadow
+    high = points.max(axis=1) + 2 * shadow
     # An odd number of pixels to a voxel keeps a grid that is not oblique free of stripes.
     parts = (shadow / max(min(shadow) / 3, max(high - low) / _PIXELS)).astype(int)
     parts = np.maximum(parts - 1 + parts % 2, 1)
@@ -106,5 +108,6 @@ def _projection(
     opacity = np.where(ranks, 110 + 15 * np.rint(8 * np.sqrt(thickness / thickness.max())), 0).astype(
         np.uint8
     )
-    (left, bottom), (right, top) = origin + low - size / 2, origin + low + (shape - 0.5) * size
+    (left, bottom) = origin + low - size / 2
+    (right, top) = origin + low + (shape - 0.5) * size
     return np.dstack([np.array([*map(list, colours)], np.uint8)[ranks], opacity]), (left, right, bottom, top)

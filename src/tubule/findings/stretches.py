@@ -47,7 +47,8 @@ class Stretches:
         self, kind: Kind, rows: np.ndarray, *, gap: float | None = None, other: int | None = None
     ) -> Finding:
         """Describe a stretch by its main class, its length and its middle."""
-        voxel, length = self.middle(rows), float(self.lengths[rows].sum())
+        voxel = self.middle(rows)
+        length = float(self.lengths[rows].sum())
         position = tuple(self.line.grid.to_world(voxel).tolist())
         return Finding(kind, self.main_class(rows), other, length, gap, position, tuple(voxel.tolist()))
 

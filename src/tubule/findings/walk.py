@@ -77,7 +77,8 @@ class Walk(Stretches):
         stretch, anchors = self._anchors[np.isin(self._anchors[:, 0], self._stretch[rows])].T
         nearby = self._other_near(np.union1d(rows, anchors))
         runs = runs_at(nearby, self.points[anchors])
-        pieces, class_pieces = nearby.components()[1][runs], nearby.components(by_class=True)[1][runs]
+        pieces = nearby.components()[1][runs]
+        class_pieces = nearby.components(by_class=True)[1][runs]
         spans = grouped(rows, self._stretch[rows])
         for span, own in zip(spans, grouped(np.arange(len(anchors)), stretch), strict=True):
             ends = anchors[own]

@@ -19,14 +19,16 @@ def reach(volume: Volume, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     centres = to_index(volume.grid, grid, ends)
     steps = to_index(volume.grid, grid, np.eye(ndim)) - to_index(volume.grid, grid, np.zeros((1, ndim)))
     half_voxel = np.abs(steps).sum(axis=0) / 2
-    low, high = np.ceil(centres.min(axis=0) - half_voxel), np.floor(centres.max(axis=0) + half_voxel) + 1
+    low = np.ceil(centres.min(axis=0) - half_voxel)
+    high = np.floor(centres.max(axis=0) + half_voxel) + 1
     return low.astype(int), high.astype(int)
 
 
 def resampled(volume: Volume, grid: Grid) -> Foreground:
     """Look up the nearest voxel, a plane at a time, within the box that the foreground can reach."""
     source, ndim = volume.foreground, len(grid.shape)
-    voxels, labels = [np.empty((0, ndim), int)], [np.empty(0, np.int64)]
+    voxels = [np.empty((0, ndim), int)]
+    labels = [np.empty(0, np.int64)]
     if source.count:
         low, high = np.clip(np.add(reach(volume, grid), [[-1], [1]]), 0, grid.shape)
         plane = np.indices((1, *(high - low)[1:])).reshape(ndim, -1).T + low

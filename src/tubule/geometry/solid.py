@@ -67,9 +67,11 @@ class Solid:
             )
         points, numbers = _welded(mesh.points)
         triangles = numbers[mesh.triangles]
-        starts, ends = triangles.ravel(), triangles[:, [1, 2, 0]].ravel()
+        starts = triangles.ravel()
+        ends = triangles[:, [1, 2, 0]].ravel()
         edges = np.minimum(starts, ends) << 32 | np.maximum(starts, ends)
-        forward, backward = np.sort(edges[starts < ends]), np.sort(edges[starts > ends])
+        forward = np.sort(edges[starts < ends])
+        backward = np.sort(edges[starts > ends])
         is_oriented = np.array_equal(forward, backward)
         if not is_oriented:
             distinct, counts = np.unique(np.concatenate([forward, backward]), return_counts=True)
@@ -106,7 +108,8 @@ class Solid:
             widths = (lengths * np.abs(along).sum(axis=1))[facing] / (1 - cosines[facing])
             # What is thinner than its triangles are wide is a fin or a sharp edge: they could not go round it.
             diameters.append(widths[widths > heights[chords.triangles[facing]].max(axis=1)])
-        volume, ranked = float(np.mean(volumes)), np.sort(np.concatenate(diameters))
+        volume = float(np.mean(volumes))
+        ranked = np.sort(np.concatenate(diameters))
         if not volume:
             raise InputError(
                 "the surface encloses nothing: it is flat, or each triangle has a twin facing it."

@@ -28,7 +28,8 @@ def average(members: Sequence[Segmentation]) -> Segmentation:
         sums, votes = np.zeros((2, len(voxels), len(classes)), np.float32)
         for member, table in zip(members, tables, strict=True):
             numbers = table.support.locate(voxels)
-            rows, own = np.flatnonzero(numbers >= 0), numbers[numbers >= 0]
+            rows = np.flatnonzero(numbers >= 0)
+            own = numbers[numbers >= 0]
             sums[numbers < 0, 0] += 255
             sums[rows, 0] += table.background[own]
             sums[rows[:, None], np.searchsorted(classes, table.classes[own])] += table.values[own]

@@ -38,10 +38,13 @@ class Export:
         self._sources = [table + margin for table, margin in zip(sources, window.margins, strict=True)]
         self._done, self._probabilities = 0, probabilities
         classes = max(network.regions, default=len(network.bias) - 1)
-        self._kind, self._kept = np.min_scalar_type(classes), min(MOST_CLASSES, classes)
+        self._kind = np.min_scalar_type(classes)
+        self._kept = min(MOST_CLASSES, classes)
         self._labels: list[Foreground] = []
         self._support: list[Foreground] = []
-        self._classes, self._values, self._background = bytearray(), bytearray(), bytearray()
+        self._classes = bytearray()
+        self._values = bytearray()
+        self._background = bytearray()
 
     def take(self, complete: int) -> None:
         """Export each plane of the scan that depends only on the window's planes before `complete`."""
@@ -65,14 +68,17 @@ class Export:
         near = self._window.unsure
         for axis, table in enumerate(sources):
             near = np.logical_or.reduce([near.take(column, axis) for column in table.T])
-        labels, support = np.zeros(near.shape, self._kind), np.zeros(near.shape, bool)
-        shares, rows = [self._shares[0][planes], *self._shares[1:]], []
+        labels = np.zeros(near.shape, self._kind)
+        support = np.zeros(near.shape, bool)
+        shares = [self._shares[0][planes], *self._shares[1:]]
+        rows = []
         for voxels, outputs in self._interpolated(near, sources, shares):
             decided, probabilities = self._network.decide(outputs)
             labels[voxels] = decided.cpu().numpy()
             if self._probabilities:
                 unsure = probabilities[:, 0] < SURE_BACKGROUND
-                support[voxels], probabilities = unsure.cpu().numpy(), probabilities[unsure]
+                support[voxels] = unsure.cpu().numpy()
+                probabilities = probabilities[unsure]
                 values, order = (table.cpu().numpy() for table in probabilities[:, 1:].topk(self._kept))
                 background = probabilities[:, 0].cpu().numpy()
                 rows.append(((order + 1).astype(self._kind), as_bytes(values), as_bytes(background)))
@@ -89,7 +95,9 @@ class Export:
         if len(background) > quota:
             kept = background < max(np.partition(background, quota)[quota], _SURELY_UNLABELLED)
             support[support] = kept
-            classes, values, background = classes[kept], values[kept], background[kept]
+            classes = classes[kept]
+            values = values[kept]
+            background = background[kept]
         self._classes.extend(classes.tobytes())
         self._values.extend(values.tobytes())
         self._background.extend(background.tobytes())
@@ -98,7 +106,8 @@ class Export:
         self, near: np.ndarray, sources: list[np.ndarray], shares: list[np.ndarray]
     ) -> Iterator[tuple[tuple[np.ndarray, ...], torch.Tensor]]:
         """Yield the marked voxels in batches, with the blend of the network's outputs at each."""
-        sums, weights = self._window.sums.flatten(end_dim=2), self._window.weights
+        sums = self._window.sums.flatten(end_dim=2)
+        weights = self._window.weights
         marked = np.flatnonzero(near)
         for first in range(0, len(marked), _VOXELS_IN_CACHE):
             voxels = np.unravel_index(marked[first : first + _VOXELS_IN_CACHE], near.shape)

@@ -96,7 +96,8 @@ class ResampledImage:
 
     def __init__(self, image: torch.Tensor, coarse: torch.Tensor | None, resampling: Resampling) -> None:
         self._image, self._coarse = image, coarse
-        self.shape, self.channels = resampling.shape, len(image) + (coarse is not None)
+        self.shape = resampling.shape
+        self.channels = len(image) if coarse is None else len(image) + 1
         old = tuple(image.shape[1:])
         self._resize, self._resize_coarse, self._nearest = (
             Resizer(old, self.shape, orders) for orders in (resampling.image, resampling.coarse, (0, 0, 0))

@@ -95,7 +95,8 @@ class _Convolution(nn.Module):
 
     def forward(self, features: torch.Tensor | tuple[torch.Tensor, torch.Tensor]) -> torch.Tensor:
         """Two tensors stand for their channels together, which then need not be copied into one."""
-        layer, parts = self.layer, features if isinstance(features, tuple) else (features,)
+        layer = self.layer
+        parts = features if isinstance(features, tuple) else (features,)
         if not (parts[0].is_cpu and _LANES and torch.backends.mkldnn.is_available()):
             outputs = layer(_joined(parts))
             return functional.leaky_relu_(self.norm(outputs) if self.norm else outputs, self.slope)
@@ -132,7 +133,8 @@ class _Convolution(nn.Module):
         """Return a kernel that computes `abreast` neighbours as one voxel, so that few channels fill a register."""
         if (kind, abreast) not in self._prepared:
             # A norm takes the bias out again, and meanwhile it would only cost precision.
-            weight, bias = self.layer.weight, None if self.norm else self.layer.bias
+            weight = self.layer.weight
+            bias = None if self.norm else self.layer.bias
             shifted = (functional.pad(weight, (shift, abreast - 1 - shift)) for shift in range(abreast))
             self._prepared[kind, abreast] = (
                 _channels_last((torch.cat(list(shifted)) if abreast > 1 else weight).to(kind)),
@@ -146,7 +148,8 @@ def _normalise(tile: torch.Tensor, norm: nn.InstanceNorm2d | nn.InstanceNorm3d, 
 
     torch's instance norm copies to channels first, and its group norm loses digits on a tile this large.
     """
-    abreast, threads = math.gcd(len(tile), _VOXELS_PER_ROW), torch.get_num_threads()
+    abreast = math.gcd(len(tile), _VOXELS_PER_ROW)
+    threads = torch.get_num_threads()
     rows = (
         tile.view(torch.uint16 if tile.itemsize == 2 else torch.uint32)
         .numpy()

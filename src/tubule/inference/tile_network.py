@@ -59,7 +59,8 @@ class TileNetwork:
         No mixture of voxels without the first mark is in doubt, and none without the second has a label.
         Without `doubts`, the first is the second.
         """
-        weight, bias = self.weight.to(outputs.device), self.bias.to(outputs.device)[:, None]
+        weight = self.weight.to(outputs.device)
+        bias = self.bias.to(outputs.device)[:, None]
         if not self.regions:
             weight, bias = weight[1:] - weight[0], bias[1:] - bias[0]
         highest, odds = outputs.new_zeros((2, len(outputs)), dtype=torch.float32)

@@ -66,7 +66,8 @@ class Window:
         size = (min(shape[0], 1 + lead + network.patch[0]), *shape[1:])
         self.first = self._read = 0
         wide = half == torch.bfloat16 and network.weight.shape[1] > _MOST_OUTPUTS_IN_FLOAT32
-        kind, device = torch.bfloat16 if wide else torch.float32, placement.blend
+        kind = torch.bfloat16 if wide else torch.float32
+        device = placement.blend
         self._inputs = torch.zeros((*size, image.channels), device=device)
         self.sums = torch.zeros((*size, network.weight.shape[1]), dtype=kind, device=device)
         self.weights = torch.zeros(size, device=device)
@@ -128,7 +129,8 @@ class Window:
     def _read_to(self, stop: int) -> None:
         margin, (depth, *sizes) = self.margins[0], self._image.shape
         rows, columns = (slice(low, low + size) for low, size in zip(self.margins[1:], sizes, strict=True))
-        last, offset = min(stop - margin, depth), margin - self.first
+        last = min(stop - margin, depth)
+        offset = margin - self.first
         for start in range(max(self._read - margin, 0), last, _PLANES_PER_READ):
             slab = self._image.planes(slice(start, min(start + _PLANES_PER_READ, last)), self._inputs.device)
             self._inputs[start + offset : start + offset + slab.shape[1], rows, columns] = slab.movedim(0, -1)

@@ -41,7 +41,8 @@ def suits(layer: nn.Conv2d | nn.Conv3d, parts: Sequence[torch.Tensor]) -> bool:
 def convolve(parts: Sequence[torch.Tensor], weight: torch.Tensor) -> torch.Tensor:
     """Convolve the channels of one or two tensors, padded with zeros. The result has its channels last."""
     first, second = _channels_last(parts)
-    weights, outputs = _transformed(weight).numpy(), torch.empty((*first.shape[:-1], len(weight)))
+    weights = _transformed(weight).numpy()
+    outputs = torch.empty((*first.shape[:-1], len(weight)))
 
     def convolve_span(span: tuple[int, int]) -> None:
         for tile, result in enumerate(outputs.numpy()):

@@ -123,7 +123,8 @@ class KeepSkeletond(Randomizable, MapTransform):
         return [redrawn(sample) for sample in result] if isinstance(result, list) else redrawn(result)
 
     def _check_unmoved(self, before: Data, after: Data) -> None:
-        skeleton, labels = _as_array(before[self.key])[0] != 0, _as_array(after[self.label_key])
+        skeleton = _as_array(before[self.key])[0] != 0
+        labels = _as_array(after[self.label_key])
         if labels.shape[1:] == skeleton.shape:
             was_inside = _as_array(before[self.label_key])[:, skeleton].any(0)
             if labels[:, skeleton][:, was_inside].any(0).all():

@@ -71,9 +71,11 @@ def claiming(
     ...         claim.owns(table)
     True
     """
-    files, sources = list(with_data_files(outputs)), [Path(path) for path in inputs if path]
+    files = list(with_data_files(outputs))
+    sources = [Path(path) for path in inputs if path]
     manifest = Manifest(_topmost_folder(files) if folder is None else Path(folder))
-    call, keys = Call.of(job, sources, cohort, manifest.folder), _by_key(manifest, files)
+    call = Call.of(job, sources, cohort, manifest.folder)
+    keys = _by_key(manifest, files)
     refuse_overwrite(files, sources)
     if not files:  # A command without outputs leaves no trace.
         yield Claim(manifest, call, "", overwrite)

@@ -170,7 +170,8 @@ def _layers(stored: Stored) -> Iterator[Foreground]:
     together = _scan_values(stored, (*shape[:-1], shape[-1] * count))
     places = np.ravel_multi_index(tuple(together.voxels.T), together.shape3)
     inner = math.prod(shape[stored.channel_axis :])
-    layers, places = places // inner % count, places // (inner * count) * inner + places % inner
+    layers = places // inner % count
+    places = places // (inner * count) * inner + places % inner
     for layer in range(count):
         voxels = np.column_stack(np.unravel_index(places[layers == layer], shape))
         yield Foreground.from_voxels(voxels, together.labels[layers == layer], shape)

@@ -35,7 +35,8 @@ def probabilities_path(labels: PathLike) -> Path:
 
 def find_probabilities(labels: PathLike) -> Path | None:
     """Return the probabilities file of a label file: Tubule's, or else nnU-Net's `.npz` of the same name."""
-    ours, stock = probabilities_path(labels), Path(labels).with_name(f"{case_name(labels)}.npz")
+    ours = probabilities_path(labels)
+    stock = Path(labels).with_name(f"{case_name(labels)}.npz")
     if ours.is_file():
         return ours
     if not stock.is_file() or stock == Path(labels):
@@ -96,7 +97,8 @@ def _compact(path: PathLike, grid: Grid) -> tuple[Probabilities, list[Reorientat
     """Return our own file's content, and the turn that brings it onto `grid` if there is one."""
     with np.load(path) as stored:
         check_format({key: stored[key].item() for key in stored if key == "format_version"}, FORMAT, "it")
-        shape, runs = tuple(stored["shape"].tolist()), stored["runs"].astype(np.int32)
+        shape = tuple(stored["shape"].tolist())
+        runs = stored["runs"].astype(np.int32)
         support = Foreground(shape, runs, np.ones(len(runs), np.int64))
         found = Probabilities(support, stored["classes"].astype(int), stored["values"], stored["background"])
         own = Grid(shape, stored["affine"], has_orientation=bool(stored["has_orientation"]))
@@ -118,7 +120,8 @@ def _stock(archive: zipfile.ZipFile, grid: Grid) -> tuple[Probabilities, list[Re
     """Return nnU-Net's, and the turn for each reader that can have made them. Its note of which is a pickle."""
     ndim, own = len(grid.shape), AxisOrder.of(grid)
     found = Probabilities.from_channels(_channels(archive, ndim))
-    as_stored, backwards = Reorientation(tuple(range(ndim))), Reorientation(tuple(range(ndim))[::-1])
+    as_stored = Reorientation(tuple(range(ndim)))
+    backwards = Reorientation(tuple(range(ndim))[::-1])
     # The usual one comes first, and so wins where the labels fit several alike.
     turns = [as_stored, backwards] if grid.header is PICTURE else [backwards, as_stored]
     turns.append(AxisOrder("RAS").reversed().towards(own, ndim))

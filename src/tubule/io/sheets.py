@@ -52,7 +52,9 @@ class Sheet:
         heading, body = [], rows
         if any(map(known, above)):
             at = above.index(max(above, key=lambda row: (known(row), len(row.cells))))
-            titles, heading, body = list(map(name_key, rows[at].cells)), rows[:at], rows[at + 1 :]
+            titles = list(map(name_key, rows[at].cells))
+            heading = rows[:at]
+            body = rows[at + 1 :]
         # Tables that were pasted together repeat their titles.
         body = [row for row in body if list(map(name_key, row.cells)) != titles]
         width = max([len(titles), *(len(row.cells) for row in body)])

@@ -25,7 +25,8 @@ class _Inflated(io.RawIOBase):
     """The content of a zlib or gzip stream."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self._inflater = file, zlib_ng.decompressobj(zlib_ng.MAX_WBITS + 32)
+        self._file = file
+        self._inflater = zlib_ng.decompressobj(zlib_ng.MAX_WBITS + 32)
 
     def readable(self) -> bool:
         return True

@@ -33,7 +33,9 @@ def merge_structures(
     values = np.repeat(values, counts)
     ranks = _ranks(values, names, priority)
     order = np.lexsort((values, ranks, piece))
-    piece, values, ranks = piece[order], values[order], ranks[order]
+    piece = piece[order]
+    values = values[order]
+    ranks = ranks[order]
     wins = np.diff(piece, prepend=-1) > 0
     lengths = cuts[piece + 1] - cuts[piece]
     if len(tied := np.flatnonzero(wins[:-1] & ~wins[1:] & (ranks[:-1] == ranks[1:]))):

@@ -56,7 +56,8 @@ def learn_atlas(
             f"no file in {predictions} is named like one in {labels}, such as {next(iter(truths))}."
         )
     given = reading or io.Reading()
-    reading, declared = given.for_cohort(labels, truths), declaration_near(labels)
+    reading = given.for_cohort(labels, truths)
+    declared = declaration_near(labels)
     predicted = given.near(predictions) if predictions else given
     if ignore := read_declared(declared).ignore if declared else None:
         io.mention(f"Class {ignore} is left out, since {declared} says to ignore it.")

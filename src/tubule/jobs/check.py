@@ -134,7 +134,8 @@ def _count_classes(survey: Survey) -> list[ClassCount]:
 
 def _leaks_into_unlabelled(survey: Survey) -> Iterator[Problem]:
     """Find cases that are also in an imagesTs without labels, which only `tubule predict` would meet."""
-    dataset, folder = survey.dataset, survey.dataset.root / "imagesTs"
+    dataset = survey.dataset
+    folder = survey.dataset.root / "imagesTs"
     if not folder.is_dir() or folder in dataset.inputs or not survey.cases:
         return
     case_of = {facts.image_digest: dataset.cases[name] for name, facts in survey.cases.items()}

@@ -96,7 +96,9 @@ def measure_files(
     -------
     MeasuredCohort
     """
-    source, out, options = Path(source), Path(out), Tracing(**tracing)
+    source = Path(source)
+    out = Path(out)
+    options = Tracing(**tracing)
     if out.is_file():
         raise InputError(f"{out} is a file, but the tables and the report need a folder.")
     maps = io.label_maps(source, structures=structures)
@@ -105,7 +107,8 @@ def measure_files(
     workers = Workers(threads, scheduler, memory, progress)
     shown = {} if pictures == 0 else images
     cases = {name: _Measurable(path, shown.get(name, ())) for name, path in maps.items()}
-    files, report = {table: out / f"{table}.csv" for table in TABLES}, out / "report.html"
+    files = {table: out / f"{table}.csv" for table in TABLES}
+    report = out / "report.html"
     inputs = [source, reading.names_file, *maps.values()]
     io.refuse_overwrite([*files.values(), report], [path for paths in images.values() for path in paths])
     with io.claiming(
@@ -116,10 +119,8 @@ def measure_files(
         if not done:
             raise InputError("\n".join(errors.values()))
         tables = Measurements.of_cohort({name: measured for name, (measured, _) in done.items()})
-        title, packed = (
-            f"Measurements of {source.resolve().name}",
-            {name: own for name, (_, own) in done.items()},
-        )
+        title = f"Measurements of {source.resolve().name}"
+        packed = {name: own for name, (_, own) in done.items()}
         with claim.writing():
             for table, path in files.items():
                 write_columns(path, getattr(tables, table))
@@ -139,7 +140,8 @@ def _do_case(
 
 def _image_under(skeleton: Skeleton, case: _Measurable, reading: io.Reading) -> Image:
     """Read the scan. It may lie on another grid than the labels, if both say where they are in the body."""
-    image, grid = io.read_image(case.image[0], spacing=reading.spacing), skeleton.grid
+    image = io.read_image(case.image[0], spacing=reading.spacing)
+    grid = skeleton.grid
     if turn := reorientation_between(image.grid, grid):
         return replace(turn.apply(image), grid=grid)
     shape, affine = image.grid.shape, image.grid.affine

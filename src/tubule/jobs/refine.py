@@ -93,10 +93,13 @@ def refine_files(
     -------
     RefinedFiles
     """
-    source, out, reading = Path(source), Path(out), reading or io.Reading()
+    source = Path(source)
+    out = Path(out)
+    reading = reading or io.Reading()
     limits = IslandLimits(min_voxels, min_volume, keep_largest)
     _refuse_idle_options(atlas, limits, bare, remove_unnamed)
-    maps, loaded = io.label_maps(source), Atlas.load(atlas) if atlas else None
+    maps = io.label_maps(source)
+    loaded = Atlas.load(atlas) if atlas else None
     cohort = reading.for_cohort(source, maps)
     method = _Method(loaded, bare, remove_unnamed, limits)
     to_file = bool(out.suffix) and not out.is_dir() and (io.ending_of(out) is not None or not source.is_dir())

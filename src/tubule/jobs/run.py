@@ -189,7 +189,9 @@ def run(
 
 
 def _test_and_report(workspace: Workspace, plan: Plan, claim: io.Claim) -> Run:
-    out, request, fold = workspace.out, workspace.request, workspace.project.fold(CONFIGURATION, 0)
+    out = workspace.out
+    request = workspace.request
+    fold = workspace.project.fold(CONFIGURATION, 0)
     made = predict_test_cases(workspace, CONFIGURATION, out / "predictions", out / "network")
     methods = {REFINED: made.files, ALONE: made.unrefined} if made.changes else {ALONE: made.files}
     scored, cautions = _fit_to_score(workspace, fold)

@@ -46,7 +46,8 @@ class _Geometry(NamedTuple):
 
     @classmethod
     def measure(cls, skeleton: Tensor, distances: Tensor, dtype: torch.dtype) -> "_Geometry":
-        axes, distances = tuple(range(2, skeleton.ndim)), distances.to(dtype)
+        axes = tuple(range(2, skeleton.ndim))
+        distances = distances.to(dtype)
         corner = distances[(slice(None), slice(None)) + (slice(1),) * len(axes)]  # Infinite only if all are.
         measured = skeleton.bool() & (corner < torch.inf)
         scale = distances.where(measured, 1).amax(axes, keepdim=True).reciprocal_()
@@ -71,7 +72,8 @@ class _WeightsByKernel(torch.autograd.Function):
 
 
 def _for_each_map(maps: tuple[Tensor, ...], by_sums: np.ndarray, gradients: np.ndarray) -> np.ndarray:
-    arrays, sums = [each.detach().numpy() for each in maps], np.zeros(4)
+    arrays = [each.detach().numpy() for each in maps]
+    sums = np.zeros(4)
     for at, gradient in zip(np.ndindex(*maps[0].shape[:2]), gradients, strict=True):
         probabilities, *flat = (array[at].ravel() for array in arrays)
         sums += add_cbdice(

@@ -65,7 +65,8 @@ def city_block_depth(mask: Tensor, axes: Sequence[int], limit: int) -> Tensor:
 def tube(labels: Tensor, seeds: Tensor, radius: int, classes: int) -> Tensor:
     """Mark the foreground within city-block distance `radius` of a seed of its class, or of one on 0."""
     dtype, width = (torch.int8, 7) if classes <= 8 else (torch.int32, 31)
-    marked, everywhere = torch.zeros_like(seeds), seeds & (labels == 0)
+    marked = torch.zeros_like(seeds)
+    everywhere = seeds & (labels == 0)
     for first in range(1, classes, width):  # Each class spreads in a bit of its own.
         bit = labels.int() - first
         own = ((bit >= 0) & (bit < width)).to(dtype) << bit.clamp_(0, width - 1).to(dtype)

@@ -46,7 +46,8 @@ def _ridge_by_kernel(mask: Tensor, iterations: int | None) -> Tensor:
 
 
 def _tube_by_kernel(labels: Tensor, seeds: Tensor, radius: int, classes: int) -> Tensor:
-    patches, where = _patches(labels), np.flatnonzero(seeds.numpy())
+    patches = _patches(labels)
+    where = np.flatnonzero(seeds.numpy())
     marked = np.zeros(patches.size, bool)
     mark_tube(patches, where, radius, marked)
     return torch.from_numpy(marked.reshape(labels.shape))

@@ -40,7 +40,8 @@ def by_torch(seeds: Tensor, wanted: Tensor) -> Tensor:
         lines = squared.movedim(axis, 0).contiguous()
         positions = torch.arange(len(lines), dtype=dtype, device=lines.device)
         costs = (positions[:, None] - positions).square_().view(len(lines), -1, *[1] * (lines.ndim - 1))
-        best, count = torch.empty_like(lines), max(_PAIRS_AT_ONCE // lines.numel(), 1)
+        best = torch.empty_like(lines)
+        count = max(_PAIRS_AT_ONCE // lines.numel(), 1)
         for result, cost in zip(best.split(count), costs.split(count), strict=True):
             torch.amin(lines + cost, 1, out=result)
         squared = best.movedim(0, axis)

@@ -52,8 +52,10 @@ class Prediction:
         hits = torch.stack([each.hits for each in sums])
         sizes = torch.stack([each.sizes for each in sums])
         logarithms = torch.stack([each.logarithms for each in sums])
-        self.logarithms, self.weighted_logarithms = logarithms[:, 0], logarithms[:, -1]
-        self.mass, self._parts = mass[:, :, 1:], Overlap(hits[:, :, 1:], sizes[:, :, 1:])
+        self.logarithms = logarithms[:, 0]
+        self.weighted_logarithms = logarithms[:, -1]
+        self.mass = mass[:, :, 1:]
+        self._parts = Overlap(hits[:, :, 1:], sizes[:, :, 1:])
         self.overlap = Overlap(self._parts.hits.sum(3), self._parts.sizes.sum(3))
         self.count = sizes.sum((1, 2, 3))
 

@@ -59,7 +59,9 @@ class SkeletonRecallLoss(DiceCELoss):
         super().__init__(**options)
         check_choice("absent", absent, ("one", "skip"))
         check_choice("tube", tube, ("class", "merged"))
-        self.absent, self.radius, self.tube = absent, _as_count("radius", radius), tube
+        self.absent = absent
+        self.radius = _as_count("radius", radius)
+        self.tube = tube
 
     def _maps(self, target: Target, skeleton: Tensor) -> Tensor:
         return tube(target, skeleton, self.radius, by_class=self.tube == "class")
@@ -207,7 +209,8 @@ class CbDiceLoss(_CentrelineLoss):
         skeleton, distances = maps.detach().float().split(1, 1)
         if self.per_class:
             masks = self._masks(target)
-            skeleton, distances = skeleton * masks, distances.where(masks, 0)
+            skeleton = skeleton * masks
+            distances = distances.where(masks, 0)
         predicted = operators.ridge(mask, self.iterations), depth(mask)
         return cbdice_sums(probabilities, predicted, (skeleton, distances))
 

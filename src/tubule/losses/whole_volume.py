@@ -18,7 +18,9 @@ def skeleton_mask(
             "Compute the skeleton after adding the channel axis, and before making labels one-hot."
         )
     mask = np.zeros(labels.shape, np.uint8)
-    volume, drawn, sizes = labels[0], mask[0], list(spacing[: labels.ndim - 1])
+    volume = labels[0]
+    drawn = mask[0]
+    sizes = list(spacing[: labels.ndim - 1])
     if volume.ndim == 3 and 1 in volume.shape:  # A 2D image, as TorchIO holds them.
         axis = volume.shape.index(1)
         volume, drawn = volume.squeeze(axis), drawn.squeeze(axis)

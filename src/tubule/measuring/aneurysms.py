@@ -112,15 +112,15 @@ def _holder_of(
     around: Surroundings, aneurysms: list[Lesion], dome: np.ndarray, radius: float, joint: int
 ) -> Lesion | None:
     """Return the aneurysm whose sac a dome is. One that leans far, as on a fork, is in no section and is added."""
-    sections, near = around.sections, around.within(joint, joint, 3 * radius)
+    sections = around.sections
+    near = around.within(joint, joint, 3 * radius)
     apart = np.where(around.spans.is_off[near], np.inf, distances(sections.places[near], dome))
-    foot, height = near.start + int(apart.argmin()), float(apart.min())
+    foot = near.start + int(apart.argmin())
+    height = float(apart.min())
     if np.isinf(height):
         return None
-    at, on_line = (
-        around.along[foot],
-        (one for one in aneurysms if around.line[one.worst] == around.line[foot]),
-    )
+    at = around.along[foot]
+    on_line = (one for one in aneurysms if around.line[one.worst] == around.line[foot])
     holder = next((one for one in on_line if one.start - radius < at < one.stop + radius), None)
     reference = holder.reference_diameter if holder else sections.reference[foot]
     # A ball's radius is known to about half a voxel, so it outdoes the sections only where they miss the dome.
@@ -137,14 +137,13 @@ def _holder_of(
 
 
 def _describe_sac(around: Surroundings, lesion: Lesion, offset: np.ndarray, top: float) -> None:
-    number, wall = around.sections.stations.lumen[lesion.worst], np.fmin(lesion.reference_diameter, top) / 2
+    number = around.sections.stations.lumen[lesion.worst]
+    wall = np.fmin(lesion.reference_diameter, top) / 2
     sac = measure_sac(around.lumens, number, lesion.place, unit(offset[None])[0], wall, top)
-    lesion.shape, lesion.neck, lesion.sac_diameter, lesion.volume = (
-        "saccular",
-        sac.neck,
-        sac.diameter,
-        sac.volume,
-    )
+    lesion.shape = "saccular"
+    lesion.neck = sac.neck
+    lesion.sac_diameter = sac.diameter
+    lesion.volume = sac.volume
     is_slender = lesion.diameter - lesion.reference_diameter > _SLENDER * sac.diameter
     if is_slender or not (sac.has_neck or sac.diameter > _STUMP * lesion.reference_diameter):
         lesion.doubts.add(caveats.NO_NECK)

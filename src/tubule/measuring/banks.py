@@ -27,7 +27,8 @@ def bridge_mouths(cuts: Cuts, walls: np.ndarray, course: Courses, normals: np.nd
     """
     ways, at = across(normals), np.arange(len(walls))
     offsets = np.einsum("ijk,ik->ij", walls - course.points[:, None], ways) * [-1, 1]
-    is_whole, halves = np.isfinite(offsets).all(axis=1), np.flatnonzero(cuts.seen == 0.5)
+    is_whole = np.isfinite(offsets).all(axis=1)
+    halves = np.flatnonzero(cuts.seen == 0.5)
     before = np.maximum.accumulate(np.where(is_whole, at, -1))[halves]
     after = np.minimum.accumulate(np.where(is_whole, at, len(at))[::-1])[::-1][halves]
     piece = course.line[halves]

@@ -29,7 +29,8 @@ def summaries(
     """Sum up the sections that count. `narrowing` is each one's stenosis in percent, or NaN."""
     at = np.flatnonzero(sections.counts)
     branch, distance = sections.stations.branch[at], sections.stations.distance[at]
-    diameters, tightest = sections.equivalent_diameter[at], least_rows(branch, -narrowing[at], count)
+    diameters = sections.equivalent_diameter[at]
+    tightest = least_rows(branch, -narrowing[at], count)
     sizes = ("area", "equivalent_diameter", "min_diameter", "max_diameter")
     return {
         "sections": np.bincount(branch, minlength=count),
@@ -62,7 +63,9 @@ def strahler_orders(parents: np.ndarray) -> np.ndarray:
 
 def outsets(topology: Topology, courses: Courses, sections: Sections) -> Outsets:
     """Look at each branch just outside its junctions. One that is nowhere clear of them gives its whole chord."""
-    branch, distance, count = sections.stations.branch, sections.stations.distance, len(courses.lengths)
+    branch = sections.stations.branch
+    distance = sections.stations.distance
+    count = len(courses.lengths)
     apart = sections.mark != JUNCTION
     first, last = np.full((2, count), np.nan)
     np.fmin.at(first, branch[apart], distance[apart])
@@ -72,7 +75,8 @@ def outsets(topology: Topology, courses: Courses, sections: Sections) -> Outsets
     spans = np.where(np.isnan(first), courses.lengths, spans)
     first = np.fmin(first, courses.lengths - spans).clip(0)
     last = np.fmax(last, spans).clip(0, courses.lengths)
-    directions, diameters = np.empty((count, 2, 3)), np.empty((count, 2))
+    directions = np.empty((count, 2, 3))
+    diameters = np.empty((count, 2))
     for end, (near, far) in enumerate(((first, first + spans), (last, last - spans))):
         directions[:, end] = courses.directions(np.arange(count), near, far)
         within = sections.counts & ((distance - near[branch]) * (distance - far[branch]) <= 0)
@@ -96,11 +100,13 @@ def row_owners(skeleton: Skeleton) -> np.ndarray:
 
 def voxels_of_rows(lumens: Lumens, skeleton: Skeleton) -> np.ndarray:
     """Return how many voxels belong to each row of a skeleton, which may be a pruned form of that of `lumens`."""
-    is_owned, whole_rows = row_owners(skeleton) >= 0, skeleton.topology.rows
+    is_owned = row_owners(skeleton) >= 0
+    whole_rows = skeleton.topology.rows
     rows, claims = np.flatnonzero(is_owned), lumens.row_of_voxel
     if len(whole_rows) < len(lumens.radii) or not lumens.is_by_class:
         claims = claim(lumens.labels, skeleton, rows, lumens.radii[whole_rows[rows]])
-    counts, places = np.bincount(claims + 1, minlength=len(whole_rows) + 1)[1:], skeleton.topology.places
+    counts = np.bincount(claims + 1, minlength=len(whole_rows) + 1)[1:]
+    places = skeleton.topology.places
     # At the start of a side branch, a few rows still have the class of its parent.
     strays = np.flatnonzero(~is_owned & (counts > 0))
     for value in np.intersect1d(skeleton.labels[strays], skeleton.labels[rows]):

@@ -45,7 +45,8 @@ class Pairing(NamedTuple):
 def pair_arms(topology: Topology, legs: Legs) -> Pairing:
     """Pair the arms of each junction: those of one class first, and of those the thickest and straightest."""
     cutter, count = topology.centreline.cutter, len(legs.ends)
-    at_tip, pairs = np.bincount(legs.nodes)[legs.nodes] == 1, _pairs_within(legs.nodes)
+    at_tip = np.bincount(legs.nodes)[legs.nodes] == 1
+    pairs = _pairs_within(legs.nodes)
     arms = Arms(*(np.empty((count, *shape), kind) for shape, kind in ARM_COLUMNS))
     partners, is_end = np.full(count, -1), at_tip
     for round_ in range(_ROUNDS + 1):
@@ -126,13 +127,15 @@ def _pairs_within(groups: np.ndarray) -> np.ndarray:
 
 def _best_partners(pairs: np.ndarray, legs: Legs, arms: Arms, ndim: int) -> np.ndarray:
     (one, other), nodes = pairs.T, legs.nodes
-    arriving, leaving = -arms.directions[one], arms.directions[other]
+    arriving = -arms.directions[one]
+    leaving = arms.directions[other]
     link = unit(arms.places[other] - arms.places[one])
     # Two arms that are parallel but out of line make an S, which their directions alone would not show.
     is_apart = distances(arms.places[other], arms.places[one]) > arms.calibres[pairs].min(axis=1)
     bends = angles(arriving, leaving)
     turns = np.where(is_apart, (bends + angles(arriving, link) + angles(link, leaving)) / 2, bends)
-    same_way, same_class = one % 2 == other % 2, arms.classes[one] == arms.classes[other]
+    same_way = one % 2 == other % 2
+    same_class = arms.classes[one] == arms.classes[other]
     costs = (
         turns
         - _THICKNESS * np.log(arms.calibres[pairs]).sum(axis=1)

@@ -21,8 +21,10 @@ class Courses:
     """
 
     def __init__(self, places: np.ndarray, sizes: np.ndarray) -> None:
-        self.points, self.line = places, np.arange(len(sizes)).repeat(sizes)
-        self.firsts, self.lasts = sizes.cumsum() - sizes, sizes.cumsum() - 1
+        self.points = places
+        self.line = np.arange(len(sizes)).repeat(sizes)
+        self.firsts = sizes.cumsum() - sizes
+        self.lasts = sizes.cumsum() - 1
         self.steps = distances(places, np.roll(places, 1, axis=0))
         self.steps[self.firsts] = 0
         self._walked = self.steps.cumsum()
@@ -105,7 +107,8 @@ def distances(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 def nearest_of(places: np.ndarray, queries: np.ndarray) -> np.ndarray:
     """Return which of some places is nearest to each of a few others."""
-    squares, parts = dots(places, places), 1 + len(places) * len(queries) // _PAIRS_AT_ONCE
+    squares = dots(places, places)
+    parts = 1 + len(places) * len(queries) // _PAIRS_AT_ONCE
     return np.concatenate(
         [(squares - 2 * part @ places.T).argmin(axis=1) for part in np.array_split(queries, parts)]
     )

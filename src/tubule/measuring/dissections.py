@@ -89,19 +89,20 @@ def _levels(survey: Survey, own: np.ndarray, others: np.ndarray, is_named: bool)
     """Cut two lumens in the same planes, at right angles to the axis of the whole."""
     lumens, stations, places = survey.lumens, survey.stations, survey.course.points
     nearest = others[nearest_of(places[others], places[own])]
-    offsets, widths = (
-        places[nearest] - places[own],
-        np.fmax(survey.cuts.widths.max(axis=1), 3 * stations.radii),
-    )
+    offsets = places[nearest] - places[own]
+    widths = np.fmax(survey.cuts.widths.max(axis=1), 3 * stations.radii)
     reach = np.fmax(widths[own], widths[nearest])
     is_beside = (distances(offsets, np.zeros(3)) < reach) & (
         abs(dots(offsets, survey.normals[nearest])) < reach / 4
     )
-    own, nearest, reach = own[is_beside], nearest[is_beside], reach[is_beside]
+    own = own[is_beside]
+    nearest = nearest[is_beside]
+    reach = reach[is_beside]
     if len(own) < 3:
         return None
     true, false = (np.full((len(own), 3), stations.lumen[at[0]]) for at in (own, nearest))
-    both, no_axis = np.column_stack([true[:, 0], false[:, 1:]]), np.zeros((0, 3))
+    both = np.column_stack([true[:, 0], false[:, 1:]])
+    no_axis = np.zeros((0, 3))
     stretches = np.diff(np.flatnonzero(np.diff(own, prepend=-2, append=-2) != 1))
     middle = (places[own] + places[nearest]) / 2
     axis = Courses(middle, stretches).smoothed(middle, np.ones(len(own)), reach / 2, survey.finest / 4)

@@ -30,7 +30,9 @@ class Examination(NamedTuple):
 
 def examine(vessels: Vessels, skeleton: Skeleton) -> Examination:
     """Follow, cut and judge the vessels of `skeleton`, which is what is kept of `vessels`."""
-    labels, topology, whole = vessels.volume.foreground, skeleton.topology, skeleton._origin[0]
+    labels = vessels.volume.foreground
+    topology = skeleton.topology
+    whole = skeleton._origin[0]
     lines = follow(topology)
     # What has been cut from the skeleton is still no part of the vessels that remain.
     is_whole = len(whole.voxels) == len(skeleton.voxels)

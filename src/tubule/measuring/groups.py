@@ -31,7 +31,8 @@ def extremes(
     groups: np.ndarray, diameters: np.ndarray, distances: np.ndarray, count: int
 ) -> dict[str, np.ndarray]:
     """Return the columns of each group's narrowest and widest place."""
-    narrowest, widest = least_rows(groups, diameters, count), least_rows(groups, -diameters, count)
+    narrowest = least_rows(groups, diameters, count)
+    widest = least_rows(groups, -diameters, count)
     return {
         "narrowest_diameter": taken(diameters, narrowest),
         "narrowest_at": taken(distances, narrowest),

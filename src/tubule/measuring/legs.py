@@ -35,11 +35,13 @@ class Legs(NamedTuple):
         branches, parted = topology.branches, topology.parted
         rows = np.concatenate([np.zeros(0, int), *(branch.rows for branch in branches)])
         courses = Courses(topology.places[rows], np.array([len(branch.rows) for branch in branches], int))
-        radii, cuts = topology.radii[rows].astype(float), np.zeros(0, int)
+        radii = topology.radii[rows].astype(float)
+        cuts = np.zeros(0, int)
         if parted.components.any():  # A vessel in one piece has no gap to look across.
             cuts = find_shoulders(courses.along, radii, courses.firsts, courses.lasts)
         starts, stops = np.sort(np.append(courses.firsts, cuts)), np.sort(np.append(courses.lasts, cuts))
-        ends, branch = np.column_stack([starts, stops]).ravel(), courses.line[starts]
+        ends = np.column_stack([starts, stops]).ravel()
+        branch = courses.line[starts]
         nodes = np.unique(parted.clusters[rows[ends]], return_inverse=True)[1]
         classes = np.array([one.label for one in branches], np.int64)[branch]
         return cls(rows, courses, radii, ends, nodes, branch, classes)

@@ -93,18 +93,23 @@ class Surroundings:
     def runs(self, flags: np.ndarray, peaks: np.ndarray) -> Iterator[tuple[int, int]]:
         """Yield the first and last section of each flagged stretch that holds a peak. Unmeasured ones part none."""
         known = np.flatnonzero(self.is_whole)
-        flags, piece = flags[known], self.sections.course.line[known]
+        flags = flags[known]
+        piece = self.sections.course.line[known]
         joins_last = flags & np.roll(flags, 1) & (np.diff(piece, prepend=-1) == 0)
-        firsts, lasts = np.flatnonzero(flags & ~joins_last), np.flatnonzero(flags & ~np.roll(joins_last, -1))
+        firsts = np.flatnonzero(flags & ~joins_last)
+        lasts = np.flatnonzero(flags & ~np.roll(joins_last, -1))
         passed = np.append(0, peaks[known].cumsum())
-        has_peak, firsts, lasts = passed[lasts + 1] > passed[firsts], known[firsts], known[lasts]
+        has_peak = passed[lasts + 1] > passed[firsts]
+        firsts = known[firsts]
+        lasts = known[lasts]
         lengths = self.along[lasts] - self.along[firsts] + self.lengths[firsts]
         kept = has_peak & (lengths > RIPPLE * self.sections.grain[firsts])
         return zip(firsts[kept].tolist(), lasts[kept].tolist(), strict=True)
 
     def lesion(self, kind: str, first: int, worst: int, last: int, diameter: float) -> Lesion:
         """Return a lesion of these sections, against the reference at the worst."""
-        start, stop = self.along[first] - self.lengths[first] / 2, self.along[last] + self.lengths[last] / 2
+        start = self.along[first] - self.lengths[first] / 2
+        stop = self.along[last] + self.lengths[last] / 2
         place, reference = self.sections.places[worst], self.sections.reference[worst]
         return Lesion(kind, first, worst, last, place, start, self.along[worst], stop, diameter, reference)
 
@@ -133,12 +138,13 @@ class Surroundings:
         A vessel that fades out towards a tip has no stenosis, and one that flares towards its mouth no aneurysm.
         With `parent_is_healthy`, the vessel that a line leaves serves as one side.
         """
-        sections, worst, reach = self.sections, lesion.worst, _NEIGHBOURHOOD * lesion.reference_diameter
-        departure, piece = self.ratios[worst] - 1, sections.course.line[worst]
-        around, ends = (
-            self.within(lesion.first, lesion.last, reach),
-            self.bounds[self.line[worst] + np.arange(2)] - (0, 1),
-        )
+        sections = self.sections
+        worst = lesion.worst
+        reach = _NEIGHBOURHOOD * lesion.reference_diameter
+        departure = self.ratios[worst] - 1
+        piece = sections.course.line[worst]
+        around = self.within(lesion.first, lesion.last, reach)
+        ends = self.bounds[self.line[worst] + np.arange(2)] - (0, 1)
         sides = slice(around.start, lesion.first), slice(lesion.last + 1, around.stop)
         flanks = (
             slice(sections.course.firsts[piece], worst),
@@ -152,7 +158,8 @@ class Surroundings:
                 and self.lengths[side] @ sections.is_healthy[side] >= _ENOUGH * lesion.reference_diameter
             ):
                 continue
-            is_last, is_free = around.start <= outermost < around.stop, sections.stations.is_free[piece, end]
+            is_last = around.start <= outermost < around.stop
+            is_free = sections.stations.is_free[piece, end]
             if (is_last and self.spans.at_edge[self.spans.of_section[outermost], end]) or sections.at_face[
                 side
             ].any():

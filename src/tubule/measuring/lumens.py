@@ -72,11 +72,9 @@ class Lumens:
             *np.zeros((2, len(skeleton.voxels))),
         )
         rows = lines.rows[order]
-        owners[rows], of_row[rows], radii[rows] = (
-            lines.owners[order] + 1,
-            track.line[order] + 1,
-            lines.radii[order],
-        )
+        owners[rows] = lines.owners[order] + 1
+        of_row[rows] = track.line[order] + 1
+        radii[rows] = lines.radii[order]
         seeds = np.flatnonzero(owners)
         owners[-1] = count + 1
 
@@ -129,7 +127,8 @@ class Lumens:
 
 def _left_behind(lumen: Foreground, skeleton: Skeleton, lines: Lines, row_of_voxel: np.ndarray) -> np.ndarray:
     """Return the voxels of a class that goes on beside its line after that has passed into another."""
-    track, spacing = lines.track, np.array(skeleton.grid.spacing)
+    track = lines.track
+    spacing = np.array(skeleton.grid.spacing)
     is_mixed = np.zeros(len(lines.ends), bool)
     is_mixed[track.line[track.classes != track.classes[track.firsts][track.line]]] = True
     is_long = np.zeros(len(skeleton.voxels) + 1, bool)
@@ -145,7 +144,8 @@ def _left_behind(lumen: Foreground, skeleton: Skeleton, lines: Lines, row_of_vox
 
 def claim(labels: Foreground, skeleton: Skeleton, rows: np.ndarray, radii: np.ndarray) -> np.ndarray:
     """Return for each voxel which of these rows of a skeleton it belongs to, or -1."""
-    spacing, seeds = on_three_axes(skeleton.grid.spacing), labels.locate(skeleton.voxels[rows])
+    spacing = on_three_axes(skeleton.grid.spacing)
+    seeds = labels.locate(skeleton.voxels[rows])
     return np.append(rows, -1)[
         share_out(labels.voxels, labels.labels, *labels.neighbours, spacing, seeds, radii)
     ]

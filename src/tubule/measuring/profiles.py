@@ -114,17 +114,22 @@ def section_step(topology: Topology) -> float:
 
 def lay_out(topology: Topology, lines: Lines, lumens: Lumens) -> Stations:
     """Cut each leg into equal parts no longer than the finest spacing, with a section in the middle of each."""
-    finest, order, whole = section_step(topology), lines.entries // 2, topology.centreline
+    finest = section_step(topology)
+    order = lines.entries // 2
+    whole = topology.centreline
     legs = Courses(lines.track.places, lines.sizes)
     counts = np.ceil(legs.lengths / finest - 1e-6).astype(int).clip(1)
-    entry, steps = np.arange(len(counts)).repeat(counts), legs.lengths / counts
+    entry = np.arange(len(counts)).repeat(counts)
+    steps = legs.lengths / counts
     walked = (counting(counts) + 0.5) * steps[entry]
     before, after, share = legs.around(entry, walked)
 
     def between(values: np.ndarray) -> np.ndarray:
         return values[before] + share * (values[after] - values[before])
 
-    rows, line, classes = topology.rows[lines.rows], lines.line[order], lines.track.classes[legs.firsts]
+    rows = topology.rows[lines.rows]
+    line = lines.line[order]
+    classes = lines.track.classes[legs.firsts]
     is_first = np.diff(line, prepend=-1) != 0
     is_start = is_first | lines.pairing.at_gap[lines.entries]
     starts = (counts.cumsum() - counts)[is_start]
@@ -141,7 +146,8 @@ def lay_out(topology: Topology, lines: Lines, lumens: Lumens) -> Stations:
     )
     nearest = np.divide(legs.along, steps[legs.line], out=np.zeros(len(rows)), where=legs.along > 0)
     nearest = (counts.cumsum() - counts)[legs.line] + np.minimum(nearest.astype(int), counts[legs.line] - 1)
-    at_row, is_own = np.full(len(lumens.of_row), -1), lumens.of_row[rows] == lumen[nearest]
+    at_row = np.full(len(lumens.of_row), -1)
+    is_own = lumens.of_row[rows] == lumen[nearest]
     at_row[rows[is_own]] = nearest[is_own]
     offsets = lines.legs.courses.along[lines.legs.ends[lines.entries]]
     return Stations(
@@ -167,7 +173,8 @@ class Survey:
 
     def __init__(self, stations: Stations, lumens: Lumens, finest: float) -> None:
         self.stations, self.lumens, self.finest = stations, lumens, finest
-        self.ndim, self.voxel = lumens.labels.ndim, float(np.mean(lumens.cutter.grid.spacing))
+        self.ndim = lumens.labels.ndim
+        self.voxel = float(np.mean(lumens.cutter.grid.spacing))
         self.kin = lumens.kin.copy()
         self.course = Courses(stations.places, stations.piece_sizes)
         self.course = self._smoothed(
@@ -176,7 +183,9 @@ class Survey:
         self.normals = self._directions(self.course, stations.radii)
         self.forks = self._forks()
         self._walls = np.empty((len(stations.line) if self.ndim == 2 else 0, 2, 3))
-        self.cuts, self._cut_at, self._cut_along = self._cut(slice(None)), self.course.points, self.normals
+        self.cuts = self._cut(slice(None))
+        self._cut_at = self.course.points
+        self._cut_along = self.normals
         self._bridge_mouths()
 
     def _smoothed(self, targets: np.ndarray, weights: np.ndarray, radii: np.ndarray) -> Courses:
@@ -189,9 +198,11 @@ class Survey:
         return unit(np.where(course.lengths[course.line, None] > 0, chords, self.stations.directions))
 
     def _cut(self, chosen: np.ndarray | slice) -> Cuts:
-        stations, (cutter, axis) = self.stations, self.lumens.among(self.course.points, self.stations.lumen)
+        stations = self.stations
+        (cutter, axis) = self.lumens.among(self.course.points, self.stations.lumen)
         numbers = stations.lumen[chosen, None].repeat(3, axis=1)
-        places, normals = self.course.points[chosen], self.normals[chosen]
+        places = self.course.points[chosen]
+        normals = self.normals[chosen]
         cuts = cutter.cut(axis, places, normals, stations.radii[chosen], numbers, self.kin)
         if self.ndim == 2:
             self._walls[chosen] = wall_points(cuts, normals, places)
@@ -241,7 +252,8 @@ class Survey:
     def _steer(self) -> np.ndarray:
         """Move and turn the sections once. Flag those that may need more: in a short aneurysm or a crescent."""
         stations, cuts, places = self.stations, self.cuts, self.course.points
-        diameters, widest = equivalent_diameters(cuts.areas, self.ndim), cuts.widths.max(axis=1)
+        diameters = equivalent_diameters(cuts.areas, self.ndim)
+        widest = cuts.widths.max(axis=1)
         is_whole = self.is_measured & (cuts.marks != END)
         reference, _ = self._references(diameters, is_whole)
         bulges = (widest > _BULGE * reference + self.voxel) & (diameters > np.sqrt(_BULGE) * reference)
@@ -273,7 +285,8 @@ class Survey:
         course, at = self.course, np.flatnonzero(flags)
         is_first = np.diff(at, prepend=-2) > 1
         firsts, lasts = at[is_first], at[np.roll(is_first, -1)]
-        lengths, piece = course.along[lasts] - course.along[firsts], course.line[firsts]
+        lengths = course.along[lasts] - course.along[firsts]
+        piece = course.line[firsts]
         is_short = lengths < _SHORT_BULGE * np.maximum.reduceat(widths[at], np.flatnonzero(is_first))
         is_short &= (firsts > course.firsts[piece]) & (lasts < course.lasts[piece])
         kept = np.zeros(len(flags), bool)
@@ -281,8 +294,10 @@ class Survey:
         return kept
 
     def _is_near_tip(self) -> np.ndarray:
-        course, reach = self.course, self.cuts.widths.max(axis=1) / 2
-        is_free, to_last = self.stations.is_free[course.line], course.lengths[course.line] - course.along
+        course = self.course
+        reach = self.cuts.widths.max(axis=1) / 2
+        is_free = self.stations.is_free[course.line]
+        to_last = course.lengths[course.line] - course.along
         return (is_free[:, 0] & (course.along < reach)) | (is_free[:, 1] & (to_last < reach))
 
     def along(self) -> np.ndarray:
@@ -297,7 +312,8 @@ class Survey:
         """Return the (M, 3) diameters of the branches that leave at each section, as `Calibres` has them."""
         stations, lumens = self.stations, self.lumens
         present = np.flatnonzero(stations.at_row[lumens.fork_rows] >= 0)
-        at, forks = stations.at_row[lumens.fork_rows[present]], np.zeros((len(stations.line), 3))
+        at = stations.at_row[lumens.fork_rows[present]]
+        forks = np.zeros((len(stations.line), 3))
         np.hypot.at(forks, (at, lumens.leans(present, self.normals[at])), lumens.fork_diameters[present])
         return forks
 
@@ -313,7 +329,8 @@ class Survey:
 
         `is_off` flags the sections that lie inside another vessel.
         """
-        course, is_measured = self.course, self.is_measured & ~is_off
+        course = self.course
+        is_measured = self.is_measured & ~is_off
         cuts = self.cuts._replace(areas=np.where(is_measured, self.cuts.areas, np.nan))
         counts = is_measured & (cuts.marks != END) & ~self._is_near_tip()
         is_disturbed = ~is_measured | (counts & (self.stations.in_junction | (cuts.seen < 1)))

@@ -30,13 +30,15 @@ def measure_sac(
     step = min(spacing) / 3
     heights = np.arange(wall - step, top + max(spacing), step)
     count = len(heights)
-    places, normals = base + heights[:, None] * heading, np.tile(heading, (count, 1))
+    places = base + heights[:, None] * heading
+    normals = np.tile(heading, (count, 1))
     cuts = lumens.cut(places, normals, np.full(count, (top - wall) / 2), np.full((count, 3), number))
     voxels = lumens.voxels_at(cuts.centroids)
     is_inside = (voxels >= 0) & (cuts.widths.max(axis=1) < _WIDEST * top)
     if not is_inside.any():
         return Sac(np.nan, np.nan, np.nan, False)
-    areas, widths = np.where(is_inside, cuts.areas, 0), np.where(is_inside, cuts.widths.max(axis=1), 0)
+    areas = np.where(is_inside, cuts.areas, 0)
+    widths = np.where(is_inside, cuts.widths.max(axis=1), 0)
     # The dome is the section that most exceeds a narrower one before it. The first may still graze the parent.
     narrowest = np.minimum.accumulate(np.where(is_inside, areas, np.inf))
     dome = int((areas - narrowest).argmax())

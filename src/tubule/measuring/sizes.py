@@ -23,7 +23,8 @@ def smooth_sizes(
     cutter: Cutter, cuts: Cuts, normals: np.ndarray, steps: np.ndarray, stretches: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Return the area and the equivalent, least and greatest diameter. Averages stay within a stretch."""
-    spacing, flat = np.array(cutter.grid.spacing), cutter.lumen.ndim == 2
+    spacing = np.array(cutter.grid.spacing)
+    flat = cutter.lumen.ndim == 2
     rows_per_voxel = np.linalg.norm(normals @ cutter.basis.T, axis=1) / steps
     sizes = np.column_stack([cuts.areas.astype(np.float32), cuts.widths])
     for voxels, tolerance in ((_NEAR, np.inf), (_FAR, _ALIKE * spacing.mean())):

@@ -42,7 +42,10 @@ class Spans(NamedTuple):
 
 def find_spans(lines: Lines, survey: Survey, lumens: Lumens, *, is_path: bool) -> Spans:
     """Find the ends of the vessels. A path keeps the ends that it was given."""
-    stations, along, places, classes = survey.stations, survey.along(), survey.course.points, lines.classes
+    stations = survey.stations
+    along = survey.along()
+    places = survey.course.points
+    classes = lines.classes
     vessel, is_aside = lines.vessel[stations.leg], lines.is_aside[stations.leg]
     is_own = _is_inside(lumens, places, stations.lumen, classes[vessel])
     on_course = ~is_aside

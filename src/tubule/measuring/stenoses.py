@@ -53,7 +53,9 @@ def find_stenoses(around: Surroundings) -> Iterator[Lesion]:
 
 def find_occlusions(around: Surroundings, given: Foreground) -> Iterator[Lesion]:
     """Yield the gaps in the lines. `given` is the map with all its classes, chosen or not."""
-    sections, lumens, starts = around.sections, around.lumens, around.sections.course.firsts[1:]
+    sections = around.sections
+    lumens = around.lumens
+    starts = around.sections.course.firsts[1:]
     step = min(lumens.cutter.grid.spacing) / 2
     for after in starts[around.line[starts] == around.line[starts - 1]].tolist():
         stumps = slice(after - 1, after + 1)
@@ -65,7 +67,8 @@ def find_occlusions(around: Surroundings, given: Foreground) -> Iterator[Lesion]
         # What another vessel fills, as where it crosses this one in 2D, is hidden and not closed.
         if (given.locate(np.rint(lumens.cutter.to_indices(places))) < 0).sum() <= len(gap) / 2:
             continue
-        lesion, middle = around.lesion("occlusion", after, after, after, 0.0), gap[[0, -1]].mean()
+        lesion = around.lesion("occlusion", after, after, after, 0.0)
+        middle = gap[[0, -1]].mean()
         lesion.start, lesion.stop = begin + (end - begin) * gap[[0, -1]] + (-step / 2, step / 2)
         lesion.at, lesion.place = begin + (end - begin) * middle, start + (stop - start) * middle
         lesion.reference_diameter = sections.reference[stumps].mean()

@@ -119,7 +119,8 @@ class _TableMaker:
         ), doubts
 
     def branches(self, volumes: np.ndarray) -> Columns:
-        branches, stations = self.skeleton.branches(), self.sections.stations
+        branches = self.skeleton.branches()
+        stations = self.sections.stations
         parents = np.array([-1 if branch.parent is None else branch.parent for branch in branches], int)
         narrowing, doubts = self._narrowing()
         figures = summaries(self.sections, self.curvature, narrowing, len(branches))
@@ -175,19 +176,16 @@ class _TableMaker:
         return {title: column[order] for title, column in table.items()}
 
     def vessels(self, branches: Columns, lesions: Columns) -> Columns:
-        spans, sections, of_branch, count = (
-            self.found.spans,
-            self.sections,
-            self.vessel_of_branch,
-            len(self.found.lines.classes),
-        )
+        spans = self.found.spans
+        sections = self.sections
+        of_branch = self.vessel_of_branch
+        count = len(self.found.lines.classes)
         first_branches = sections.stations.branch[spans.sections[:, 0]]
-        lengths, chords = (
-            spans.along[:, 1] - spans.along[:, 0],
-            distances(spans.places[:, 0], spans.places[:, 1]),
-        )
+        lengths = spans.along[:, 1] - spans.along[:, 0]
+        chords = distances(spans.places[:, 0], spans.places[:, 1])
         at = np.flatnonzero(sections.counts)
-        diameters, healthy = sections.equivalent_diameter, at[sections.is_healthy[at]]
+        diameters = sections.equivalent_diameter
+        healthy = at[sections.is_healthy[at]]
         worst = np.zeros(count, int)
         worst[lesions["vessel"][::-1] - 1] = lesions["lesion"][::-1]
         reasons = {

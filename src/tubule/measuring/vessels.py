@@ -74,16 +74,20 @@ def vessel_numbers(skeleton: Skeleton) -> np.ndarray:
 
 def follow(topology: Topology) -> Lines:
     """Join the branches into lines and vessels."""
-    legs, spacing = Legs.of(topology), topology.centreline.cutter.grid.spacing
+    legs = Legs.of(topology)
+    spacing = topology.centreline.cutter.grid.spacing
     pairing = pair_arms(topology, legs)
     entries, counts = _chains(pairing.partners, _bulks(legs))
-    order, line_of_entry = entries // 2, np.arange(len(counts)).repeat(counts)
-    first_entries, last_entries = counts.cumsum() - counts, counts.cumsum() - 1
+    order = entries // 2
+    line_of_entry = np.arange(len(counts)).repeat(counts)
+    first_entries = counts.cumsum() - counts
+    last_entries = counts.cumsum() - 1
     sizes = abs(legs.ends[entries ^ 1] - legs.ends[entries]) + 1
     rows = legs.rows[
         legs.ends[entries].repeat(sizes) + np.where(entries % 2, -1, 1).repeat(sizes) * counting(sizes)
     ]
-    line, points = np.empty(len(order), int), np.empty(len(legs.ends), int)
+    line = np.empty(len(order), int)
+    points = np.empty(len(legs.ends), int)
     line[order], points[entries], points[entries ^ 1] = (
         line_of_entry,
         sizes.cumsum() - sizes,
@@ -104,7 +108,8 @@ def follow(topology: Topology) -> Lines:
         points[ends[:, 0]],
         points[ends[:, 1]],
     )
-    calibres, at_tip = pairing.arms.calibres[ends], pairing.at_tip[ends]
+    calibres = pairing.arms.calibres[ends]
+    at_tip = pairing.at_tip[ends]
     owners, radii, in_mouth, domes, is_sac, is_stump = share_mouths(
         track, joints, calibres, at_tip, float(np.mean(spacing)), min(spacing)
     )
@@ -166,12 +171,17 @@ def _own_classes(
     Also return, for the legs that are still inside the class that their line leaves, a leg of that; else -1.
     """
     is_start = _starts(line, legs.classes[order])
-    starts, stretch = np.flatnonzero(is_start), is_start.cumsum() - 1
-    classes, line, radii = legs.classes[order[starts]], line[starts], np.zeros(len(starts))
+    starts = np.flatnonzero(is_start)
+    stretch = is_start.cumsum() - 1
+    classes = legs.classes[order[starts]]
+    line = line[starts]
+    radii = np.zeros(len(starts))
     np.maximum.at(radii, stretch, legs.radii[legs.ends].reshape(-1, 2).max(axis=1)[order])
     is_short = np.bincount(stretch, legs.lengths[order]) < _PASSING_RADII * radii + _PASSING_VOXELS * voxel
     has_before = ~_starts(line)
-    has_after, before, after = np.roll(has_before, -1), np.roll(classes, 1), np.roll(classes, -1)
+    has_after = np.roll(has_before, -1)
+    before = np.roll(classes, 1)
+    after = np.roll(classes, -1)
     host = np.where(has_before, hosts[line, 1], hosts[line, 0]) // 2
     in_host = is_short & (has_before != has_after) & (host >= 0) & (legs.classes[host] == classes)
     in_host &= ~np.where(has_before, np.roll(in_host, 1), np.roll(in_host, -1))
@@ -191,7 +201,8 @@ def _chains(partners: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.n
     edges = np.concatenate([arms.reshape(-1, 2), np.column_stack([arms, partners])[partners > arms]])
     bounds, nodes, through = cut_into_chains(edges.astype(np.int32), np.zeros(len(arms), bool))
     exits = np.flatnonzero((through >= 0) & (through < len(weights)))
-    entries, chain = nodes[exits - 1].astype(int), np.searchsorted(bounds, exits, side="right") - 1
+    entries = nodes[exits - 1].astype(int)
+    chain = np.searchsorted(bounds, exits, side="right") - 1
     against = np.where(entries % 2, 1, -1) * weights[entries // 2]
     is_turned = (np.bincount(chain, against) > 0)[chain]
     order = np.lexsort([np.where(is_turned, -exits, exits), chain])

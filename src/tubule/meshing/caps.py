@@ -121,7 +121,8 @@ class _Wall:
 
 def with_caps(mesh: Mesh, volume: Volume, *, threads: int | None = None) -> Capped:
     """Cut the ends of `mesh`, the surface of `volume`. All classes count as one vessel."""
-    wall, tips = _Wall(mesh, min(volume.spacing)), centreline_ends(volume, threads)
+    wall = _Wall(mesh, min(volume.spacing))
+    tips = centreline_ends(volume, threads)
     cuts = [(cut, end.label) for end in (*tips, *cropped_ends(volume)) if (cut := wall.take(end))]
     uncut = [end.apex for end in tips if wall.has(end)]
     cuts.sort(key=lambda pair: -pair[0].area)
@@ -158,8 +159,11 @@ def _rebuilt(mesh: Mesh, wall: _Wall, cuts: list[tuple[_Cut, int]]) -> Mesh:
     for cut, _ in cuts:
         is_gone[cut.beyond] = True
     stays = ~is_gone[mesh.triangles].any(axis=1)
-    points, triangles, classes = [wall.points], [mesh.triangles[stays]], [mesh.classes[stays]]
-    patches, count = [np.full(len(triangles[0]), _WALL)], len(mesh.points)
+    points = [wall.points]
+    triangles = [mesh.triangles[stays]]
+    classes = [mesh.classes[stays]]
+    patches = [np.full(len(triangles[0]), _WALL)]
+    count = len(mesh.points)
     for number, (cut, label) in enumerate(cuts, _WALL + 1):
         outer, new = cut.rim[:, 1], count + np.arange(len(cut.rim))
         heights = (wall.points[outer] - cut.centre) @ cut.normal

@@ -62,7 +62,8 @@ def centreline_ends(volume: Volume, threads: int | None) -> list[End]:
     skeleton = skeletonize(volume, merge_classes=True, open_faces=True, threads=threads)
     if not len(skeleton.edges):
         return []
-    degrees, places = skeleton.topology.degrees, skeleton.centreline * _TO_LPS
+    degrees = skeleton.topology.degrees
+    places = skeleton.centreline * _TO_LPS
     bounds, chains, _ = skeleton.topology.chains([])
     voxel = float(np.cbrt(np.prod(volume.spacing)))
     ends = [
@@ -83,12 +84,14 @@ def _end_of(
     walked = np.append(0, np.linalg.norm(np.diff(places, axis=0), axis=1).cumsum())
     room = max(walked[-1] - radii[-1], 0) if has_fork else walked[-1] / 2
     near = walked <= np.minimum(room, _MOST_RADII * np.maximum.accumulate(radii))
-    radius, label = float(np.median(radii[near])), _commonest(labels[near])
+    radius = float(np.median(radii[near]))
+    label = _commonest(labels[near])
 
     def at(distances: np.ndarray) -> np.ndarray:
         return np.column_stack([np.interp(distances, walked, column) for column in places.T])
 
-    step, half = max(_STEP_RADII * radius, voxel), max(_CHORD_RADII * radius, _CHORD_VOXELS * voxel)
+    step = max(_STEP_RADII * radius, voxel)
+    half = max(_CHORD_RADII * radius, _CHORD_VOXELS * voxel)
     # The line stops a ball's radius short of the wall, so the first planes lie beyond its tip.
     first, is_long = min(step - radii[0], 0), room > radius
     if is_long:
@@ -115,7 +118,8 @@ def cropped_ends(volume: Volume) -> Iterator[End]:
     """
     labels = volume.foreground
     for axis, side in product(range(3), (0, 1)):
-        face, way = _slice(labels, axis, labels.box[side, axis] - side), (1, -1)[side]
+        face = _slice(labels, axis, labels.box[side, axis] - side)
+        way = (1, -1)[side]
         inward = volume.affine[:3, axis] * _TO_LPS * way
         across = np.cross(*np.delete(volume.affine[:3, :3].T, axis, axis=0)) * _TO_LPS
         normal = across / np.linalg.norm(across) * -np.sign(across @ inward)

@@ -91,7 +91,8 @@ def _smoothed(start: np.ndarray, triangles: np.ndarray, lacking: np.ndarray) -> 
 
 def _untangled(points: np.ndarray, start: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     """Take the smoothing back where it made two walls cross, as in a pinhole. Volume meshers refuse that."""
-    suspects, room = np.ones(len(points), bool), np.empty(_BINS_PER_TRIANGLE * len(triangles), np.int64)
+    suspects = np.ones(len(points), bool)
+    room = np.empty(_BINS_PER_TRIANGLE * len(triangles), np.int64)
     for _ in range(_MOST_RETREATS):
         while (count := bin_triangles(points, triangles, room)) > len(room):
             room = np.empty(count, np.int64)

@@ -89,7 +89,8 @@ class AirwayTree:
         """(2, E) parents and children, each as a branch id minus 1."""
         if self._edges is None:
             return _parents_and_children(self.branches) - 1
-        edges, count = np.asarray(self._edges), int(self.branches.values.max(initial=0))
+        edges = np.asarray(self._edges)
+        count = int(self.branches.values.max(initial=0))
         if edges.ndim != 2 or len(edges) != 2 or not np.isin(edges, np.arange(count)).all():
             raise InputError(
                 f"edges have shape {edges.shape}, but must be (2, E): parents and children, "
@@ -133,7 +134,8 @@ def _parents_and_children(branches: Foreground) -> np.ndarray:
     level, depth = np.array([sizes.argmax()]), 0
     while len(level):
         depths[level] = depth
-        level, depth = other[(depths[one] == depth) & (depths[other] < 0)], depth + 1
+        level = other[(depths[one] == depth) & (depths[other] < 0)]
+        depth = depth + 1
     return adjacent[:, depths[one] + 1 == depths[other]]
 
 

@@ -49,7 +49,8 @@ def find_elements(mask: Tiles) -> Foreground:
     """Return the elements as a map of their codes, one larger than the mask along each axis."""
     ndim = len(mask.shape)
     spots = mask.border(diagonal=True).spots()
-    points, patterns = mask.points(spots)[:, 3 - ndim :], mask.patterns(spots)
+    points = mask.points(spots)[:, 3 - ndim :]
+    patterns = mask.patterns(spots)
     corners = np.array(list(product((0, 1), repeat=ndim)))
     full = (1 << len(corners)) - 1
     places, codes = [], []

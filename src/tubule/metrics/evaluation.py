@@ -135,7 +135,8 @@ class Evaluation:
 
     def worst_cases(self) -> list[str]:
         """Order the cases by the first score, summed over rivals. Cases without one come last."""
-        metric, methods = self.metrics[0], self.methods.values() if self.ranking else [self.lead]
+        metric = self.metrics[0]
+        methods = self.methods.values() if self.ranking else [self.lead]
         return sorted(
             self.cases,
             key=lambda case: sum(_merit(own.cases[case].summary[metric], metric) for own in methods),
@@ -195,7 +196,8 @@ class Evaluation:
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Evaluation":
         """Undo `to_json`, also for format 1. What that lacks is NaN."""
-        protocol, first = Protocol.from_json(stored["protocol"]), stored.get("method", "")
+        protocol = Protocol.from_json(stored["protocol"])
+        first = stored.get("method", "")
         methods = stored.get("methods") or {first: stored, **stored.get("beside", {})}
         ranking = [
             Rank(**row | {key: as_float(row.get(key)) for key in ("mean_score", "kept")})

@@ -116,7 +116,8 @@ class FaultFinder:
         if not 0 <= min_length < math.inf:
             raise InputError(f"min_length is {min_length}, but must be a finite length in mm, at least 0.")
         self._least, self._threads = min_length * _ROUNDING, threads
-        self._turn, self._own = Reorientation.to_lps(truth.grid), own
+        self._turn = Reorientation.to_lps(truth.grid)
+        self._own = own
         self._truth = self._turn.apply(truth)
 
     @lazy
@@ -126,7 +127,9 @@ class FaultFinder:
 
     def find(self, prediction: Foreground) -> Faults:
         """Return a prediction's faults."""
-        truth, grid, predicted = self._truth.foreground, self._truth.grid, self._turn.apply(prediction)
+        truth = self._truth.foreground
+        grid = self._truth.grid
+        predicted = self._turn.apply(prediction)
         along_truth = Walk(self.skeleton, predicted)
         confusion: dict[int, dict[int, float]] = {}
         table = tally(along_truth.labels, along_truth.found, along_truth.lengths)
@@ -140,7 +143,8 @@ class FaultFinder:
 
         # Thinning keeps every contact, whereas the default method takes vessels that touch apart.
         along_prediction = Walk(skeletonize(Volume(predicted, grid), method="lee"), truth)
-        findings, explained = [], [_beside_truth(along_prediction, self._least)]
+        findings = []
+        explained = [_beside_truth(along_prediction, self._least)]
         for walk, search in ((along_truth, _lost), (along_prediction, _invented), (along_truth, _misnamed)):
             for kind, rows, gap in search(walk, self._least):
                 instead = int(walk.found[rows[0]]) if kind == "wrong_class" else None

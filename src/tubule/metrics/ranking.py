@@ -76,7 +76,8 @@ def is_significant(difference: Difference) -> bool:
 
 def rank(methods: Summaries, protocol: Protocol) -> list[Rank]:
     """Order methods by the protocol's rule, the best first."""
-    metrics, by_score = protocol.ranking_metrics, protocol.ranked_by == "mean_score"
+    metrics = protocol.ranking_metrics
+    by_score = protocol.ranked_by == "mean_score"
     cases = sorted(next(iter(methods.values())))
     table = np.array([[[own[case][one] for case in cases] for one in metrics] for own in methods.values()])
     means = _means(table, axis=-1)[..., None]

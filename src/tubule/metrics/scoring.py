@@ -201,7 +201,8 @@ class CaseScorer:
     ) -> None:
         if protocol.axis_order == "lps" and not truth.grid.has_orientation:
             protocol = replace(protocol, axis_order="given")
-        self._protocol, self._turn = protocol, _thinning_order(truth.grid, protocol.axis_order)
+        self._protocol = protocol
+        self._turn = _thinning_order(truth.grid, protocol.axis_order)
         truth = self._turn.apply(truth)
         self._mask = partial(Mask, keep_components=protocol.keep_components)
         self._whole = self._mask(truth.foreground)
@@ -223,7 +224,8 @@ class CaseScorer:
     def score(self, prediction: Foreground, threads: int) -> Scores:
         """Return a prediction's scores."""
         protocol, penalty = self._protocol, self._penalty
-        true, predicted = set(self._classes), set(prediction.classes.tolist())
+        true = set(self._classes)
+        predicted = set(prediction.classes.tolist())
         present = true if protocol.classes == "truth" else true | predicted
         scored = sorted(value for value in present if value <= (protocol.highest_class or value))
         rows, merged, erased = self._rows(self._turn.apply(prediction), scored, threads)
@@ -255,7 +257,8 @@ class CaseScorer:
             own, merged = ({name: row[name] for name in names} for names in (of_class, of_merged))
             return {classes[0]: own}, merged, erased
 
-        nothing, split = prediction.relabelled(0), {labels: labels.by_class() for labels in set(maps)}
+        nothing = prediction.relabelled(0)
+        split = {labels: labels.by_class() for labels in set(maps)}
         tasks = [(of_merged, self._whole, *maps)]
         for value in classes:
             truth = self._classes.get(value) or self._mask(nothing)
@@ -269,7 +272,8 @@ class CaseScorer:
         self, metrics: Sequence[str], truth: Mask, prediction: Foreground, largest: Foreground
     ) -> tuple[Row, bool]:
         """Score two masks. `largest` is the prediction within its largest component."""
-        protocol, whole = self._protocol, Pair(truth, self._mask(prediction), self._rules)
+        protocol = self._protocol
+        whole = Pair(truth, self._mask(prediction), self._rules)
         trimmed = whole if largest is prediction else Pair(truth, self._mask(largest), self._rules)
         row = {}
         for metric in metrics:

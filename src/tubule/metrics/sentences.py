@@ -23,7 +23,8 @@ def answer(evaluation: Evaluation) -> str:
     first, *others = evaluation.methods
     if not evaluation.ranking:
         return " ".join(_against(evaluation, first, other) for other in others)
-    best, scored = evaluation.ranking[0], counted(len(evaluation.cases), "case")
+    best = evaluation.ranking[0]
+    scored = counted(len(evaluation.cases), "case")
     if tied := [row.method for row in evaluation.ranking[1:] if row.rank == best.rank]:
         return f"{all_of([first, *tied])} share first place on {scored}. {_lead(evaluation, tied[0])}"
     kept = "" if math.isnan(best.kept) else f", and in {best.kept:.0%} of their resamples"
@@ -66,7 +67,8 @@ def _typical_case(evaluation: Evaluation, difference: Difference) -> str:
     said = verdict(difference)
     if said != "mean and median disagree" and not (said == "unclear" and is_significant(difference)):
         return ""
-    metric, methods = difference["metric"], (difference["method"], difference["against"])
+    metric = difference["metric"]
+    methods = (difference["method"], difference["against"])
     own, other = (
         np.array([evaluation.methods[method].cases[case].summary[metric] for case in evaluation.cases])
         for method in methods
@@ -81,7 +83,8 @@ def _typical_case(evaluation: Evaluation, difference: Difference) -> str:
 
 
 def _against(evaluation: Evaluation, first: str, other: str) -> str:
-    own, theirs = evaluation.summary, evaluation.methods[other].summary
+    own = evaluation.summary
+    theirs = evaluation.methods[other].summary
     scores = (
         f"{evaluation.title(one)} {evaluation.text(own[one], one)} against {evaluation.text(theirs[one], one)}"
         for one in evaluation.metrics
@@ -100,7 +103,8 @@ def ranking_rule(evaluation: Evaluation) -> str:
 def rules(evaluation: Evaluation) -> str:
     """Say how the scores were taken."""
     protocol, scope = evaluation.protocol, evaluation.scope
-    metrics, parts = protocol.metrics, [f"Protocol {protocol.name}"]
+    metrics = protocol.metrics
+    parts = [f"Protocol {protocol.name}"]
     if protocol.has_distances:
         parts.append(f"surfaces as in {protocol.surface}")
     parts += [f"{METRICS[one].title} of all classes merged" for one in protocol.merged if one in metrics]

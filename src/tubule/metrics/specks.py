@@ -29,7 +29,8 @@ def find_specks(
 
     rows = rows[np.argsort(piece_of_run[rows], kind="stable")]
     _, starts, piece = np.unique(piece_of_run[rows], return_index=True, return_inverse=True)
-    runs, spacing = prediction.runs[rows], on_three_axes(grid.spacing)
+    runs = prediction.runs[rows]
+    spacing = on_three_axes(grid.spacing)
     firsts, lasts = runs[:, :3], runs[:, [0, 1, 3]] - [0, 0, 1]
     low, high = np.minimum.reduceat(firsts, starts), np.maximum.reduceat(lasts, starts)
     sizes = ((high - low + 1) * spacing)[:, -truth.ndim :].max(axis=1)
@@ -38,7 +39,8 @@ def find_specks(
     central = np.lexsort((from_centre, piece))[starts]
 
     def speck(index: int) -> Finding:
-        voxel, label = middles[central[index], -truth.ndim :], int(prediction.values[rows[starts[index]]])
+        voxel = middles[central[index], -truth.ndim :]
+        label = int(prediction.values[rows[starts[index]]])
         position = tuple(grid.to_world(voxel).tolist())
         return Finding("speck", label, None, float(sizes[index]), None, position, tuple(voxel.tolist()))
 

@@ -62,7 +62,8 @@ def anatomy_case(seed: int = 0, *, noise: float = NOISE) -> tuple[np.ndarray, Ph
 def _branch(
     origin: np.ndarray, trunk_radius: float, heading: np.ndarray, label: int, rng: np.random.Generator
 ) -> list[Tube]:
-    heading, across = heading / np.linalg.norm(heading), rng.normal(size=3)
+    heading = heading / np.linalg.norm(heading)
+    across = rng.normal(size=3)
     fork = origin + (trunk_radius + rng.uniform(5, 8)) * heading
     tubes = [Tube.through([origin, fork], (rng.uniform(2.0, 2.6), 1.5), label)]
     for side in (-1, 1):

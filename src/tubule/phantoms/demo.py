@@ -34,14 +34,17 @@ def demo_case(seed: int = 0) -> tuple[np.ndarray, Phantom]:
             tubes += _branch(start, heading + rng.normal(0, 0.15, 3), label, rng)
     labels = draw(tubes, _SHAPE, (1, 1, 1), roughness=0.2, seed=seed, overlap="first")
     vessels = ndimage.gaussian_filter((labels > 0).astype(np.float32), 0.5)
-    contrast, background = 1 + 0.2 * _smooth_field(rng), 0.15 * _smooth_field(rng)
+    contrast = 1 + 0.2 * _smooth_field(rng)
+    background = 0.15 * _smooth_field(rng)
     image = vessels * contrast + background + rng.normal(0, _NOISE, _SHAPE)
     return image.astype(np.float32), Phantom(labels, (1.0, 1.0, 1.0), tubes)
 
 
 def _branch(start: np.ndarray, heading: np.ndarray, label: int, rng: np.random.Generator) -> list[Tube]:
-    heading, radius = heading / np.linalg.norm(heading), rng.uniform(1.5, 1.9)
-    fork, plane = start + rng.uniform(11, 14) * heading, rng.normal(size=3)
+    heading = heading / np.linalg.norm(heading)
+    radius = rng.uniform(1.5, 1.9)
+    fork = start + rng.uniform(11, 14) * heading
+    plane = rng.normal(size=3)
     tips = (fork + rng.uniform(7, 9) * turned(heading, side * rng.uniform(25, 45), plane) for side in (-1, 1))
     stem = Tube.through([start, fork], (rng.uniform(2.2, 2.8), radius), label)
     return [stem, *(Tube.through([fork, tip], (radius, 1), label) for tip in tips)]

@@ -99,9 +99,11 @@ def diseased_vessel(
     True
     """
     check_choice("kind", kind, KINDS)
-    rng, ndim = np.random.default_rng([seed, KINDS.index(kind)]), len(spacing)
+    rng = np.random.default_rng([seed, KINDS.index(kind)])
+    ndim = len(spacing)
     count = round(rng.uniform(20, 30) * _STEPS)
-    along, middle = np.arange(count) / _STEPS, round(count * rng.uniform(0.38, 0.62))
+    along = np.arange(count) / _STEPS
+    middle = round(count * rng.uniform(0.38, 0.62))
     points, ways = _winding(rng, np.linalg.qr(rng.normal(size=(ndim, ndim)))[0], count, rng.uniform(0, 0.1))
     half = {"stenosis": rng.uniform(1.3, 4), "fusiform": rng.uniform(3, 6)}.get(kind, rng.uniform(1, 3))
     nearby = rng.choice([0, -half, half, rng.uniform(-half, half)]) * _STEPS
@@ -244,7 +246,8 @@ def _drawn(
 
 
 def _holds(part: _Sweep, places: np.ndarray) -> np.ndarray:
-    nearest, last = KDTree(part.points).query(places)[1], len(part.points) - 1
+    nearest = KDTree(part.points).query(places)[1]
+    last = len(part.points) - 1
     local = np.einsum("ijk,ik->ij", part.ways[nearest], places - part.points[nearest])
     radii = np.maximum(part.radii[nearest], 1e-9)
     squared = np.square((local[:, 1:] - part.shifts[nearest]) / radii).sum(axis=1)

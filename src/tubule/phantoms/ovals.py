@@ -7,7 +7,8 @@ import numpy as np
 
 def oblique_tube(least: float, greatest: float, spacing: Sequence[float], seed: int) -> np.ndarray:
     """Return the mask of a tube with these two radii in mm, ten greatest radii long, in a random direction."""
-    rng, sizes = np.random.default_rng(seed), np.array(spacing, float)
+    rng = np.random.default_rng(seed)
+    sizes = np.array(spacing, float)
     frame = np.linalg.qr(rng.normal(size=(3, 3)))[0]
     half = np.abs(frame[0]) * 5 * greatest + greatest + 2 * sizes
     centre = half + rng.random(3) * sizes

@@ -46,7 +46,8 @@ def plain_tube(seed: int) -> PlainTube:
     heading, towards, offset = rng.normal(size=(3, ndim))
     if rng.random() < 0.5:
         heading = rng.permutation([1, *rng.integers(-1, 2, ndim - 1)]) * rng.choice([spacing, np.ones(ndim)])
-        towards, offset = np.eye(ndim)[np.abs(heading).argmin()], rng.integers(2, size=ndim) / 2
+        towards = np.eye(ndim)[np.abs(heading).argmin()]
+        offset = rng.integers(2, size=ndim) / 2
     heading = heading / np.linalg.norm(heading)
     side = turned(heading, 90, towards)
 

@@ -43,7 +43,9 @@ class Tube:
         >>> round(tube.length, 6), float(tube.radii[10]), int(tube.labels[-1])
         (5.0, 1.5, 2)
         """
-        corners, sizes, zones = np.asarray(points, float), np.atleast_1d(radii), np.atleast_1d(labels)
+        corners = np.asarray(points, float)
+        sizes = np.atleast_1d(radii)
+        zones = np.atleast_1d(labels)
         along = np.concatenate([[0], np.linalg.norm(np.diff(corners, axis=0), axis=1).cumsum()])
         share = np.linspace(0, 1, max(2, round(along[-1] / AXIS_STEP) + 1))
         return cls(

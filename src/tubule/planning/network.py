@@ -81,7 +81,8 @@ class Network:
             wide |= voxel < 2 * voxel.min()  # A kernel spans a thick axis once the voxels are nearly cubes.
             kernels.append(np.where(wide, 3, 1))
             strides.append(np.where(halve, 2, 1))
-            sides, voxel = np.ceil(sides / strides[-1]), voxel * strides[-1]
+            sides = np.ceil(sides / strides[-1])
+            voxel = voxel * strides[-1]
         stages = len(strides)
         features = list(self.options["features_per_stage"])
         while len(features) < stages:

@@ -38,7 +38,8 @@ def fdps(patch_size: ArrayLike, dimensions: ArrayLike) -> tuple[int, ...]:
     >>> fdps((112, 112, 176), (0.58, 0.58, 0.71))
     (176, 176, 112)
     """
-    patch, values = _as_sides("patch_size", patch_size), np.asarray(dimensions, float)
+    patch = _as_sides("patch_size", patch_size)
+    values = np.asarray(dimensions, float)
     if values.shape != patch.shape or np.isinf(values).any():
         raise InputError(f"dimensions are {values.tolist()}, but must be {len(patch)} finite numbers.")
     ranked = np.flatnonzero(~np.isnan(values))

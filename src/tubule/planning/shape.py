@@ -104,7 +104,8 @@ class DatasetShape:
         pairs = []
         for a, b in combinations(range(self._dimensions.shape[1]), 2):
             differences = (self._dimensions[:, a] - self._dimensions[:, b]).compressed()
-            above, below = int((differences >= TIE).sum()), int((differences <= -TIE).sum())
+            above = int((differences >= TIE).sum())
+            below = int((differences <= -TIE).sum())
             if min(above, below) >= max(1, _DISSENT * len(differences)):
                 pairs.append((a, b, above, below))
         return pairs

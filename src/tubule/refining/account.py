@@ -29,7 +29,8 @@ class Account:
         self, refiner: Refiner, outcome: Outcome, steps: Steps, calibration: Calibration, unnamed: int
     ) -> None:
         self._case, self._anatomy, self._outcome = refiner.case, refiner.anatomy, outcome
-        self._territories, self._guess = outcome.tracing.territories, refiner.guess(outcome.tracing)
+        self._territories = outcome.tracing.territories
+        self._guess = refiner.guess(outcome.tracing)
         self._values = np.append(self._case.values, unnamed)
         self._redrawn = outcome.tracing.labels is not self._case.labels
         self._classes = classes_at(outcome.labels, outcome.tracing.labels.voxels)
@@ -64,7 +65,8 @@ class Account:
         return np.where(numbers == self._case.unnamed, 0, numbers)
 
     def _doubts(self) -> Iterator[Place]:
-        territories, names = self._territories, np.where(self._gone, -1, self._names)
+        territories = self._territories
+        names = np.where(self._gone, -1, self._names)
         # The voxel that stands for a node has the node's class, and is the nearest such to its middle.
         voxels, owners = self._outcome.tracing.labels.voxels, territories.owners
         matches = (self._classes > 0) & (self._column(self._classes) == self._names[owners])
@@ -92,12 +94,15 @@ class Account:
             )
 
     def _changes(self) -> Iterator[Place]:
-        before, after, width = self._case.labels, self._outcome.labels, len(self._values)
+        before = self._case.labels
+        after = self._outcome.labels
+        width = len(self._values)
         voxels = np.concatenate([before.voxels, after.voxels[before.locate(after.voxels) < 0]])
         old, new = classes_at(before, voxels), classes_at(after, voxels)
         differs = (old != new) | self._case.bare
         changed = Foreground.from_voxels(voxels[differs], (old * width + new)[differs], before.shape)
-        pieces, nodes = Pieces(changed), self._outcome.tracing.nodes_at(changed.voxels)
+        pieces = Pieces(changed)
+        nodes = self._outcome.tracing.nodes_at(changed.voxels)
         old, new = np.divmod(pieces.classes, width)
         lengths, node_counts = self._centreline_in(pieces, nodes)
         traced = pieces.mean(nodes >= 0) > 0
@@ -108,7 +113,9 @@ class Account:
         groups = np.where(on_wall, -np.where(new > 0, new, width + old), np.arange(pieces.count))
         for rows in grouped(np.arange(changed.count), groups[pieces.of_voxel]):
             piece, own = pieces.of_voxel[rows[0]], changed.voxels[rows]
-            was, now, sides = old[piece], new[piece], np.ptp(own, axis=0) + 1
+            was = old[piece]
+            now = new[piece]
+            sides = np.ptp(own, axis=0) + 1
             length = lengths[piece] or (sides[-before.ndim :] * self._case.grid.spacing).max()
             if on_wall[piece]:
                 kind, reason, length = "outline", "the probabilities draw its wall so", 0
@@ -133,7 +140,8 @@ class Account:
         )
         piece, node = np.divmod(keys, len(self._names))
         held = counts > territories.sizes[node] / 2
-        piece, lengths = piece[held], territories.tree.lengths[node[held]]
+        piece = piece[held]
+        lengths = territories.tree.lengths[node[held]]
         return np.bincount(piece, lengths, pieces.count), np.bincount(piece, minlength=pieces.count)
 
     def _verdict(

@@ -67,7 +67,8 @@ def refine(
     _check_dimensions(volume, atlas)
     is_mask = is_binary(volume, probabilities)
     if is_mask and len(atlas.classes) == 1 and not len(atlas.solid):  # Such an atlas has no names to give.
-        atlas, bare = replace(atlas, classes=volume.foreground.classes), False
+        atlas = replace(atlas, classes=volume.foreground.classes)
+        bare = False
     bare = is_mask if bare is None else bare
     values = {} if bare else atlas_values(volume, atlas.names)
     matched = in_values(volume, values) if values else volume
@@ -133,10 +134,8 @@ def _refined(
     case = Case.of(
         volume, atlas.classes, np.r_[atlas.solid, unnamed_values(volume)], probabilities, bare=bare
     )
-    refiner, names = (
-        Refiner(case, atlas.anatomy, atlas.namer),
-        atlas.names if bare else atlas.names | volume.names,
-    )
+    refiner = Refiner(case, atlas.anatomy, atlas.namer)
+    names = atlas.names if bare else atlas.names | volume.names
     # What was validated is how to treat a model's names, and a bare mask has none.
     steps = FOR_BARE_MASKS if bare else atlas.chosen or Steps()
     if not case.traced(steps.outline):  # Redrawing the outline must not erase the whole case.

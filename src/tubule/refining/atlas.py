@@ -125,7 +125,8 @@ class Atlas:
         made = predicted(truths, predictions, probabilities)
         values, names = class_values(truths, [case.labels for case in made])
         solid = solid_values(truths)
-        classes, largest = np.setdiff1d(values, solid), max(map(foreground_volume, truths))
+        classes = np.setdiff1d(values, solid)
+        largest = max(map(foreground_volume, truths))
         made = [case for case in made if not is_flooded(case.labels, case.probabilities, largest)]
         with progress("Tracing", len(truths) + len(made)) as advance:
             facts, examples = true_examples(truths, classes, solid, advance)
@@ -187,7 +188,7 @@ class Atlas:
             ClassFacts(
                 int(values[row]),
                 anatomy.presence[row],
-                anatomy.pieces[1, row],
+                anatomy.mean_pieces[row],
                 values[anatomy.contacts[row] >= 0.5].tolist(),
             )
             for row in range(1, len(values))

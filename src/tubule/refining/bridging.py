@@ -25,7 +25,8 @@ def bridged(labels: Foreground, case: Case, anatomy: Anatomy, least: float | Non
     space = Foreground.from_voxels(voxels, 1, labels.shape)
     chances = 1 - probabilities.background[rows] / 255
     sources = np.append(pieces.of_voxel, -1)[labels.locate(space.voxels)]
-    spacing, tolls = on_three_axes(case.grid.spacing), -np.log(chances.clip(max=_SUREST))
+    spacing = on_three_axes(case.grid.spacing)
+    tolls = -np.log(chances.clip(max=_SUREST))
     voxel = np.prod(spacing) ** (1 / labels.ndim)
     limit = max(_MOST_VOXELS * voxel, _MOST_RADII * np.exp(np.median(anatomy.log_radii[1:])))
     reached, costs, ways, meetings = meeting_fronts(
@@ -34,9 +35,10 @@ def bridged(labels: Foreground, case: Case, anatomy: Anatomy, least: float | Non
 
     trees = np.empty(pieces.count, int)
     trees[pieces.of_run] = labels.components()[1]
-    (one, other), totals = reached[meetings].T, costs[meetings].sum(axis=1)
+    (one, other) = reached[meetings].T
+    totals = costs[meetings].sum(axis=1)
     # A class that comes in several pieces may have two side by side on one tree, and joining them makes a loop.
-    apart = (trees[one] != trees[other]) | (np.append(anatomy.pieces[0], 0)[pieces.classes[one]] == 1)
+    apart = (trees[one] != trees[other]) | (np.append(anatomy.median_pieces, 0)[pieces.classes[one]] == 1)
     allowed = (pieces.classes[one] == pieces.classes[other]) & apart & (totals <= limit)
     meetings = meetings[allowed][np.argsort(totals[allowed], kind="stable")]
     ends = meetings[spanning_forest(reached[meetings], pieces.count)].ravel()

@@ -25,8 +25,10 @@ class Calibration:
     def fitted(self, chances: np.ndarray, right: np.ndarray) -> "Calibration":
         """Fit a logistic curve to the `chances` that some names had, and the share of each that was `right`."""
         prior = np.array([self.slope, self.offset])
-        terms, found = np.column_stack([_log_odds(chances), np.ones(len(chances))]), prior.copy()
-        count, pull = max(len(chances), 1), _PRIOR_WEIGHT * np.eye(2)
+        terms = np.column_stack([_log_odds(chances), np.ones(len(chances))])
+        found = prior.copy()
+        count = max(len(chances), 1)
+        pull = _PRIOR_WEIGHT * np.eye(2)
         for _ in range(_ITERATIONS):
             expected = _logistic(terms @ found)
             gradient = terms.T @ (expected - right) / count + pull @ (found - prior)

@@ -72,11 +72,13 @@ class Case:
     ) -> "Case":
         """Prepare a volume for an atlas of these vessel `classes`, and set some others `aside`."""
         turn = Reorientation.to_lps(volume.grid)
-        labels, values = turn.apply(volume.foreground), np.r_[0, classes]
+        labels = turn.apply(volume.foreground)
+        values = np.r_[0, classes]
         if bare:
             vessels, others = labels.merged(), labels.relabelled(0)
         else:
-            is_aside, numbers = np.isin(labels.values, aside), _numbers(values, labels.values)
+            is_aside = np.isin(labels.values, aside)
+            numbers = _numbers(values, labels.values)
             vessels = labels.relabelled(np.where(is_aside, 0, np.where(numbers > 0, numbers, len(values))))
             others = labels.relabelled(np.where(is_aside, labels.values, 0))
         turned = probabilities and probabilities.turned(turn.axes, turn.flips)
@@ -142,7 +144,8 @@ class Case:
         return painted(mask, np.where(own > 0, own, self._likeliest(rows)[:, 0]))
 
     def _trace(self, labels: Foreground) -> Tracing:
-        territories, own = Territories.trace(labels, self.grid), labels.labels[:, None]
+        territories = Territories.trace(labels, self.grid)
+        own = labels.labels[:, None]
         if not (self.probabilities and self.probabilities.support.count):
             return Tracing(labels, territories, territories.shares(own, self.unnamed + 1)[:, :-1])
         # Where the network says nothing, as in a voxel that was painted later, the label itself counts.

@@ -34,7 +34,8 @@ def cautiously(
     `guess` is the namer's without the input's names, and `voxel` the volume of one.
     """
     labels, owners = outcome.tracing.labels, outcome.tracing.territories.owners
-    pieces, offered = Pieces(labels), classes_at(outcome.labels, labels.voxels)
+    pieces = Pieces(labels)
+    offered = classes_at(outcome.labels, labels.voxels)
     oddities = _oddities(pieces, owners, guess, anatomy, voxel * guess.pose.scale**labels.ndim)
     contested = (oddities > 0) & (pieces.mean(offered != labels.labels) > 0.5)
 
@@ -57,7 +58,7 @@ def _oddities(pieces: Pieces, owners: np.ndarray, guess: Guess, anatomy: Anatomy
     """Count what is odd about each piece: that it is one too many, touches what it never does, or lies astray."""
     pairs, classes = pieces.contacts[0], pieces.classes
     found = pieces.sizes / pieces.shares * voxel > _FOUND * anatomy.smallest[classes]
-    surplus = found & (pieces.ranks > anatomy.pieces[2, classes])
+    surplus = found & (pieces.ranks > anatomy.most_pieces[classes])
     strange = np.zeros(pieces.count, bool)
     strange[pairs[anatomy.contacts[tuple(classes[pairs].T)] == 0, 0]] = True
     if guess.template:

@@ -36,7 +36,8 @@ def find_gaps(tree: Tree) -> np.ndarray:
     directions = directions / (np.linalg.norm(directions, axis=1, keepdims=True) + 1e-12)
 
     order = np.argsort(points[:, 0])
-    ranks, reaches = np.argsort(order), _MOST_RADII * radii[tips]
+    ranks = np.argsort(order)
+    reaches = _MOST_RADII * radii[tips]
     ahead = first_ahead(
         points[order], radii[order], tree.pieces[order], ranks[tips], directions, reaches, _LEAST_COSINE
     )

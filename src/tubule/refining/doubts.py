@@ -41,7 +41,8 @@ def find_doubts(tree: Tree, names: np.ndarray, chances: np.ndarray, size: float)
     rivals[rows, names] = rivals[names < 0] = 0
     wrong = rivals.sum(axis=1)
     rivals = tree.smoothed(rivals, _REACH * size, within=names)
-    others, unsure = rivals.argmax(axis=1), rivals.sum(axis=1) >= _UNSURE
+    others = rivals.argmax(axis=1)
+    unsure = rivals.sum(axis=1) >= _UNSURE
     # A stretch ends where its name does, or where its rival gives way to quite another.
     same_rival = rivals[tree.parents, others] > rivals[tree.parents].max(axis=1) / 2
     alike = unsure & unsure[tree.parents] & (names == names[tree.parents]) & same_rival
@@ -49,7 +50,9 @@ def find_doubts(tree: Tree, names: np.ndarray, chances: np.ndarray, size: float)
     doubts = []
     for nodes in grouped(rows[unsure], first_of_stretch(tree.parents, alike)[unsure]):
         node = nodes[rivals[nodes].sum(axis=1).argmax()]
-        peak, name, other = rivals[node].sum(), names[node], others[node]
+        peak = rivals[node].sum()
+        name = names[node]
+        other = others[node]
         extent = lengths[nodes] @ wrong[nodes] / peak
         full = min(_LONG * size, _MUCH * named[name], _MUCH * (named[other] + extent))
         doubts.append(Doubt(nodes, node, other, peak * min(1, extent / full) ** 2))
@@ -57,7 +60,8 @@ def find_doubts(tree: Tree, names: np.ndarray, chances: np.ndarray, size: float)
 
 
 def _spread_out(doubts: list[Doubt], points: np.ndarray, apart: float) -> list[Doubt]:
-    weights, places = np.array([doubt.weight for doubt in doubts]), points[[doubt.node for doubt in doubts]]
+    weights = np.array([doubt.weight for doubt in doubts])
+    places = points[[doubt.node for doubt in doubts]]
     ranked: list[Doubt] = []
     while len(ranked) < _MOST_DOUBTS and weights.max(initial=0) >= _LEAST_WEIGHT:
         first = weights.argmax()

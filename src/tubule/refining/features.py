@@ -50,7 +50,8 @@ def voxel_features(tree: Tree, size: float, nodes: np.ndarray, offsets: np.ndarr
 
 def _place_features(tree: Tree, size: float, rows: np.ndarray) -> np.ndarray:
     """Return, for some nodes, their place and width, what lies each way along the tree, and what lies around."""
-    points, widths = tree.points / size, np.log(tree.radii / size)[:, None]
+    points = tree.points / size
+    widths = np.log(tree.radii / size)[:, None]
     here, ndim = points[rows], points.shape[1]
     # The side of the midline matters most near it.
     parts = [here, np.arcsinh(8 * here[:, :1]), widths[rows]]
@@ -76,7 +77,8 @@ def _place_features(tree: Tree, size: float, rows: np.ndarray) -> np.ndarray:
 
 def _moments(tree: Tree, size: float, places: np.ndarray, reaches: tuple[float, ...]) -> np.ndarray:
     """Return how much vessel lies within each reach of some places, on which side, and along which axes."""
-    padding, stride = ((0, 0), (0, 3 - places.shape[1])), 1 + len(tree.radii) // _MOST_SOURCES
+    padding = ((0, 0), (0, 3 - places.shape[1]))
+    stride = 1 + len(tree.radii) // _MOST_SOURCES
     sources = np.argsort(tree.points[::stride, 0]) * stride
     points = np.ascontiguousarray(np.pad(tree.points[sources], padding).T) / size
     found = moments_around(

@@ -72,7 +72,8 @@ def remove_islands(
     >>> cleaned.array.tolist(), cleaned.changes[0].voxel
     ([[1, 1, 0, 0, 0, 2]], (0, 3))
     """
-    volume, limits = as_volume(volume), IslandLimits(min_voxels, min_volume, keep_largest)
+    volume = as_volume(volume)
+    limits = IslandLimits(min_voxels, min_volume, keep_largest)
     if _as_mapping(min_volume) and not volume.grid.has_spacing:
         raise InputError("it has no spacing, so its volumes are unknown. Give --spacing, or --min-voxels.")
     labels = volume.foreground
@@ -101,7 +102,8 @@ def _as_mapping(limit: Limit) -> Mapping[str | int | None, float]:
 
 
 def _by_class(limit: Limit, volume: Volume) -> dict[int, float]:
-    stated, present = _as_mapping(limit), volume.foreground.classes.tolist()
+    stated = _as_mapping(limit)
+    present = volume.foreground.classes.tolist()
     numbers = dict.fromkeys(present, stated[None]) if None in stated else {}
     for choice, number in stated.items():
         if choice is not None:
@@ -138,7 +140,8 @@ def _lengths(islands: Foreground, grid: Grid, count: int) -> np.ndarray:
 
 
 def _place(voxels: np.ndarray, grid: Grid, label: int, length: float, reason: str) -> Place:
-    spacing, sides = np.array(grid.spacing), np.ptp(voxels, axis=0) + 1
+    spacing = np.array(grid.spacing)
+    sides = np.ptp(voxels, axis=0) + 1
     middle = voxels[np.square((voxels - voxels.mean(axis=0)) * spacing).sum(axis=1).argmin()]
     return Place(
         kind="speck" if sides.max() <= _SPECK_VOXELS else "false_branch",

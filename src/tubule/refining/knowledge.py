@@ -30,7 +30,8 @@ class CaseAnatomy:
     def of(cls, labels: Foreground, voxel: float, tree: Tree, shares: np.ndarray) -> "CaseAnatomy":
         """Measure labels with voxels of a given volume, whose tree has (N, 1 + classes) shares of each."""
         pieces, width = Pieces(labels), shares.shape[1]
-        contacts, smallest = np.zeros((width, width), bool), np.full(width, np.inf)
+        contacts = np.zeros((width, width), bool)
+        smallest = np.full(width, np.inf)
         contacts[tuple(pieces.classes[pieces.contacts[0]].T)] = True
         np.minimum.at(smallest, pieces.classes, pieces.sizes * voxel)
         lengths, places, widths = class_means(tree, shares)
@@ -105,12 +106,14 @@ class Anatomy:
             return np.array([[summary(column, axis=0) for column in columns] for summary in summaries])  # type: ignore[operator]
 
         log_lengths = each(np.log(lengths + 0.01 * size), np.mean, np.std)
-        middles, log_radii = each(places, np.mean, np.std), each(widths, np.mean)[0]
+        middles = each(places, np.mean, np.std)
+        log_radii = each(widths, np.mean)[0]
         counts, touches = present.sum(axis=0), contacts.sum(axis=0)
         partners = find_partners(
             places / size, log_radii, log_lengths[0], present, touches / counts.clip(1)[:, None], named
         )
-        counts, touches = counts + counts[partners], touches + touches[partners][:, partners]
+        counts = counts + counts[partners]
+        touches = touches + touches[partners][:, partners]
         return cls(
             np.array([spreads.min(axis=0), spreads.max(axis=0)]),
             counts / (2 * len(cases)),
@@ -127,6 +130,21 @@ class Anatomy:
     def size(self) -> float:
         """The mm that all lengths of the namer are measured in."""
         return _size(self.spreads)
+
+    @property
+    def median_pieces(self) -> np.ndarray:
+        """Each class's usual number of pieces."""
+        return self.pieces[0]
+
+    @property
+    def mean_pieces(self) -> np.ndarray:
+        """Their mean."""
+        return self.pieces[1]
+
+    @property
+    def most_pieces(self) -> np.ndarray:
+        """The number that 95% of the cases stay within."""
+        return self.pieces[2]
 
     @property
     def is_symmetric(self) -> bool:

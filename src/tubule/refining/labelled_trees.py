@@ -90,7 +90,8 @@ class Example:
     def mirrored(self, partners: np.ndarray, unpaired: np.ndarray) -> "Example":
         """Swap left and right, and each class with its partner. What is `unpaired` loses its name."""
         beliefs = None if self.beliefs is None else self.beliefs[:, partners]
-        truth, voxels = np.where(unpaired, 0, self.truth[:, partners]), self.voxels
+        truth = np.where(unpaired, 0, self.truth[:, partners])
+        voxels = self.voxels
         if voxels:
             mirror = np.r_[-1, np.ones(self.tree.points.shape[1] - 1)]
             voxels = VoxelSample(voxels.offsets * mirror, np.where(unpaired, 0, partners)[voxels.names])

@@ -79,7 +79,8 @@ def _match(guess: Guess, names: np.ndarray, anatomy: Anatomy) -> float:
     tree, width = guess.tree, len(anatomy.presence)
     on_course = guess.template.distances(tree.points, names) < _ON_COURSE
     sound = np.bincount(names, tree.lengths * on_course * guess.chances[np.arange(len(names)), names], width)
-    found, usual = np.unique(names[names > 0]), (anatomy.presence > _USUAL) & (guess.in_view > 0.5)
+    found = np.unique(names[names > 0])
+    usual = (anatomy.presence > _USUAL) & (guess.in_view > 0.5)
     if not len(found):
         return 0.0
     own = sound[found] / np.bincount(names, tree.lengths)[found]

@@ -68,7 +68,8 @@ class Namer:
 
     def guess(self, tree: Tree, anatomy: Anatomy, beliefs: np.ndarray | None = None) -> Guess:
         """Find a tree's pose, and name its nodes in that."""
-        pose, nodes = Pose(np.eye(tree.points.shape[1]), -tree.centre), np.arange(len(tree.radii))
+        pose = Pose(np.eye(tree.points.shape[1]), -tree.centre)
+        nodes = np.arange(len(tree.radii))
         # Rough names give a rough pose, and the better names in that give the last one.
         for aligned in (False, True) if self.template else ():
             rows = nodes[:: 1 + len(nodes) // _POSE_NODES]
@@ -76,7 +77,8 @@ class Namer:
             chances[rows] = self._chances(pose.apply(tree), anatomy, beliefs, rows, aligned=aligned)
             pose = self.template.fit(tree, chances)  # type: ignore[union-attr]
 
-        tree, chances = pose.apply(tree), np.zeros((len(nodes), len(anatomy.partners)), np.float32)
+        tree = pose.apply(tree)
+        chances = np.zeros((len(nodes), len(anatomy.partners)), np.float32)
         for view, rows, classes in _views(tree, anatomy):
             seen = None if beliefs is None else beliefs[rows][:, classes]
             chances[rows] += self._chances(view, anatomy, seen, nodes, aligned=bool(self.template))[
@@ -115,7 +117,8 @@ class Namer:
 
 def _views(tree: Tree, anatomy: Anatomy) -> Iterator[tuple[Tree, np.ndarray, np.ndarray]]:
     """Yield a tree as it might have been traced, the row that each node was, and what each class is there."""
-    rng, same = np.random.default_rng(0), np.arange(len(anatomy.partners))
+    rng = np.random.default_rng(0)
+    same = np.arange(len(anatomy.partners))
     mirrors = anatomy.is_symmetric and not anatomy.unpaired.any()
     edges, gaps = np.r_[tree.edges, tree.cuts], find_gaps(tree)
     between_tips = (np.bincount(edges.ravel(), minlength=len(tree.radii))[gaps] <= 1).all(axis=1)

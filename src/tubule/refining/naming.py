@@ -54,13 +54,18 @@ def _rename_stretches(
     firsts, stretch = np.unique(
         first_of_stretch(tree.parents, names == names[tree.parents]), return_inverse=True
     )
-    own, lengths, width = names[firsts], np.bincount(stretch, tree.lengths), costs.shape[1]
+    own = names[firsts]
+    lengths = np.bincount(stretch, tree.lengths)
+    width = costs.shape[1]
     order = np.argsort(stretch, kind="stable")
     totals = np.add.reduceat(costs[order], np.searchsorted(stretch[order], np.arange(len(own))))
 
     hanging = firsts[tree.parents[firsts] >= 0]
-    child, parent = stretch[hanging], stretch[tree.parents[hanging]]
-    here, there, beside = np.r_[child, parent], np.r_[parent, child], np.zeros_like(totals)
+    child = stretch[hanging]
+    parent = stretch[tree.parents[hanging]]
+    here = np.r_[child, parent]
+    there = np.r_[parent, child]
+    beside = np.zeros_like(totals)
     np.add.at(totals, here, np.tile(factors[hanging], 2)[:, None] * prices[own[there]])
     np.add.at(beside, (here, own[there]), 1)
 
@@ -75,7 +80,9 @@ def _rename_stretches(
 
     best, gains = changes.argmin(axis=1), changes.min(axis=1)
     # Each gain assumes that the neighbours stay, and so do the few other stretches of both classes.
-    settled, used, renamed = np.zeros(len(own), bool), np.zeros(width, bool), own.copy()
+    settled = np.zeros(len(own), bool)
+    used = np.zeros(width, bool)
+    renamed = own.copy()
     for row in np.argsort(gains, kind="stable")[: np.count_nonzero(gains < -1e-9)]:
         both = [own[row], best[row]]
         if not (settled[row] or used[both].any()):
@@ -87,7 +94,8 @@ def _rename_stretches(
 
 def _surprise(anatomy: Anatomy, counts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Return the nats of each class's having so many pieces and so little length, along the last axis."""
-    presence, extra = anatomy.presence.clip(0.02, 0.98), anatomy.pieces[1] - 1 + 0.02
+    presence = anatomy.presence.clip(0.02, 0.98)
+    extra = anatomy.mean_pieces - 1 + 0.02
     mean, deviation = anatomy.log_lengths
     shortness = (mean - np.log(lengths.clip(0) + 0.01 * anatomy.size)).clip(0) / np.hypot(deviation, 0.3)
     there = (

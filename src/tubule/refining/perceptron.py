@@ -40,13 +40,15 @@ def fit(
 ) -> Layers:
     """Learn (N, classes) shares from some `rows` of (N, F) features, and `advance` after each round."""
     sample = features[rng.choice(rows, 20 * _BATCH)].astype(np.float32)
-    mean, deviation = sample.mean(axis=0), np.maximum(sample.std(axis=0), _LEAST_DEVIATION)
+    mean = sample.mean(axis=0)
+    deviation = np.maximum(sample.std(axis=0), _LEAST_DEVIATION)
     widths = [features.shape[1], *hidden, targets.shape[1]]
     layers = [
         rng.normal(0, inputs**-0.5, (inputs + 1, outputs)).astype(np.float32)
         for inputs, outputs in pairwise(widths)
     ]
-    descents, steps = [_Descent(layer) for layer in layers], rounds * _STEPS_PER_ROUND
+    descents = [_Descent(layer) for layer in layers]
+    steps = rounds * _STEPS_PER_ROUND
     for step in range(steps):
         batch = rng.choice(rows, _BATCH)
         activations = _activations(layers, (features[batch].astype(np.float32) - mean) / deviation)

@@ -54,7 +54,8 @@ class Pieces:
         """Let each dropped piece join the kept one that it touches most, or else remove it."""
         if not dropped.any():
             return self.labels
-        classes, (pairs, areas) = np.where(dropped, 0, self.classes), self.contacts
+        classes = np.where(dropped, 0, self.classes)
+        (pairs, areas) = self.contacts
         pairs = pairs[np.argsort(-areas, kind="stable")]
         while len(joins := pairs[(classes[pairs[:, 0]] == 0) & (classes[pairs[:, 1]] > 0)]):
             joining, first = np.unique(joins[:, 0], return_index=True)

@@ -40,7 +40,8 @@ class Outcome:
     @property
     def shares(self) -> np.ndarray:
         """(N, C): how much of each node has each class now. What is gone or unnamed counts as 0."""
-        width, classes = self.tracing.beliefs.shape[1], classes_at(self.labels, self.tracing.labels.voxels)
+        width = self.tracing.beliefs.shape[1]
+        classes = classes_at(self.labels, self.tracing.labels.voxels)
         return self.tracing.territories.shares(np.where(classes < width, classes, 0)[:, None], width)
 
 
@@ -101,7 +102,8 @@ class Refiner:
     def _name(self, tracing: Tracing, steps: Steps) -> Foreground:
         if steps.rename is None and steps.prune is None:
             return tracing.labels
-        guess, chances = self.guess(tracing), self.chances(tracing, steps)
+        guess = self.guess(tracing)
+        chances = self.chances(tracing, steps)
         costs = -np.log(chances + NAMER_FLOOR)
         costs[:, 0] += _FORBIDDEN if steps.prune is None else steps.prune
         # The longest island is the tree itself, whose false branches may go.
@@ -126,8 +128,10 @@ class Refiner:
 
     def _split(self, tracing: Tracing, names: np.ndarray) -> np.ndarray:
         """Name the voxels of the unsure nodes one by one. Such a node may hold a border, or two fused vessels."""
-        guess, owners = self.guess(tracing), tracing.territories.owners
-        labels, is_name = names[owners], np.eye(guess.chances.shape[1], dtype=np.float32)[names]
+        guess = self.guess(tracing)
+        owners = tracing.territories.owners
+        labels = names[owners]
+        is_name = np.eye(guess.chances.shape[1], dtype=np.float32)[names]
         unsure = np.flatnonzero((labels > 0) & (guess.chances[owners, labels] < _SETTLED))
         offsets = tracing.territories.offsets(tracing.labels.voxels[unsure], owners[unsure], self.case.grid)
         scores = self.namer.voxel_chances(guess, self.anatomy, owners[unsure], offsets)
@@ -146,7 +150,8 @@ class Refiner:
 
 def _continued(tracing: Tracing, names: np.ndarray) -> np.ndarray:
     """Let the vessel beyond a gap keep the input's name, if the same name stands on the near side."""
-    tree, own = tracing.territories.tree, tracing.beliefs[:, 1:].argmax(axis=1) + 1
+    tree = tracing.territories.tree
+    own = tracing.beliefs[:, 1:].argmax(axis=1) + 1
     near, far = np.r_[tracing.gaps, tracing.gaps[:, ::-1]].T
     far = far[(own[near] == own[far]) & (names[near] == own[near])]
     stretches = first_of_stretch(tree.parents, (own == own[tree.parents]) & (names == names[tree.parents]))

@@ -22,9 +22,11 @@ def solid_classes(labels: Foreground, grid: Grid) -> list[int]:
     # Distances run to the centres of the voxels outside, about half a voxel beyond the wall.
     depths = np.array([part.distances(grid.spacing).mean() for part in parts]) - min(grid.spacing) / 2
     volumes = np.array([part.count for part in parts]) * np.prod(grid.spacing)
-    pieces, touching = Pieces(labels), np.zeros((len(depths),) * 2, bool)
+    pieces = Pieces(labels)
+    touching = np.zeros((len(depths),) * 2, bool)
     touching[tuple(np.searchsorted(labels.classes, pieces.classes)[pieces.contacts[0]].T)] = True
-    limits, solid = _MOST_BULK[labels.ndim] * depths**labels.ndim, []
+    limits = _MOST_BULK[labels.ndim] * depths**labels.ndim
+    solid = []
     for index in np.flatnonzero((volumes < limits) & (depths > np.median(depths))):
         like = depths >= _LIKE * depths[index]
         groups = csgraph.connected_components(touching & like & like[:, None], directed=False)[1]

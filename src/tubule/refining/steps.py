@@ -1,6 +1,8 @@
 """The steps of refining, each with a strength or switched off."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+
+_OPTIONAL = ("outline", "rename", "prune", "bridge", "sweep")
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Steps:
     @property
     def kept(self) -> tuple[str, ...]:
         """The names of the steps that are not left out."""
-        return tuple(field.name for field in fields(self)[:5] if getattr(self, field.name) is not None)
+        return tuple(name for name in _OPTIONAL if getattr(self, name) is not None)
 
 
 FOR_BARE_MASKS = Steps(prune=3.0, smoothing=0.04, plausibility=0.0)

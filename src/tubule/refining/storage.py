@@ -110,7 +110,8 @@ def read(path: PathLike) -> dict[str, Any]:
 def _upgrade(stored: dict[str, np.ndarray], notes: dict[str, Any]) -> None:
     """Bring format 1 up to date. Its one perceptron gives no weight to the features that have come since."""
     layers = [stored[f"layer_{index}"] for index in range(notes["layers"])]
-    node, rows = _one_node(stored["spreads"].shape[1]), np.arange(1)
+    node = _one_node(stored["spreads"].shape[1])
+    rows = np.arange(1)
     width = len(stored["partners"]) if notes["heard"] else 0
     count = (
         node_features(node, 1, rows, None, width, aligned=False).size
@@ -152,7 +153,8 @@ def _fields(stored: dict[str, np.ndarray], notes: dict[str, Any]) -> dict[str, A
 
 def _check(stored: dict[str, np.ndarray], anatomy: Anatomy, namer: Namer) -> None:
     """Kernels do not check indices, so every size is checked here, the namer's by naming one node."""
-    width, ndim = len(stored["classes"]) + 1, anatomy.spreads.shape[1]
+    width = len(stored["classes"]) + 1
+    ndim = anatomy.spreads.shape[1]
     shapes: dict[str, tuple[int, ...]] = {
         "spreads": (2, ndim),
         "log_lengths": (2, width),

@@ -23,12 +23,14 @@ def spared_nodes(case: Case, tracing: Tracing) -> np.ndarray:
     """Flag the nodes of each island that must not be removed."""
     tree, owners = tracing.territories.tree, tracing.territories.owners
     islands, count = tree.pieces, len(tree.pieces)
-    sureness, sizes = case.sureness(tracing.labels.voxels), np.bincount(islands[owners], minlength=count)
+    sureness = case.sureness(tracing.labels.voxels)
+    sizes = np.bincount(islands[owners], minlength=count)
     spared, believed = (
         np.bincount(islands[owners], sureness >= least, count) > sizes / 2 for least in (_SURE, _BELIEVED)
     )
 
-    lengths, ends = np.bincount(islands, tree.lengths, count), islands[tracing.gaps]
+    lengths = np.bincount(islands, tree.lengths, count)
+    ends = islands[tracing.gaps]
     middles = tracing.territories.voxels[tracing.gaps].mean(axis=1).round().astype(int)
     flickers = (case.sureness(middles) > 0) & ~believed[ends].all(axis=1)
     ends = ends[(ends[:, 0] != ends[:, 1]) & ~flickers]
@@ -59,7 +61,7 @@ def swept(
     pieces = Pieces(labels)
     # What is unnamed has no usual size or number.
     smallest = np.append(anatomy.smallest, 0)[pieces.classes]
-    usual = np.append(anatomy.pieces[0 if strict else 2], np.inf)[pieces.classes]
+    usual = np.append(anatomy.median_pieces if strict else anatomy.most_pieces, np.inf)[pieces.classes]
     dropped = (pieces.sizes * voxel < _SPECK * smallest) & (pieces.shares < _SPECK_SHARE)
     dropped |= (pieces.ranks > usual) & (pieces.shares < share)
     if not dropped.any():

@@ -33,11 +33,13 @@ def find_partners(
     `places` are the (cases, C, ndim) middles of the classes that are `present`, and `contacts` says how often
     each touches each. Pairs are the `named` ones, and if there are none, those that lie and touch alike.
     """
-    alone, presence = np.arange(present.shape[1]), present.mean(axis=0)
+    alone = np.arange(present.shape[1])
+    presence = present.mean(axis=0)
     middles = (places * present[..., None]).sum(axis=0) / present.sum(axis=0).clip(1)[:, None]
     widths = np.abs(log_radii[:, None] - log_radii)
     unlike = widths / 2 + np.abs(log_lengths[:, None] - log_lengths) / 8
-    seen, partners = np.outer(presence, presence) > 0, alone.copy()
+    seen = np.outer(presence, presence) > 0
+    partners = alone.copy()
     for pair in named:
         partners[list(pair)] = pair[::-1]
     likest = partners
@@ -65,7 +67,8 @@ def _mirrored(
 
     The plane is that between the partners so far, as a few cases may all be turned.
     """
-    weights, gaps = presence * presence[partners], middles - middles[partners]
+    weights = presence * presence[partners]
+    gaps = middles - middles[partners]
     normal = (weights * gaps[:, 0]) @ gaps + np.eye(middles.shape[1])[0]
     normal /= np.linalg.norm(normal)
     sideways = middles @ normal
@@ -85,7 +88,8 @@ def _unlike_contacts(costs: np.ndarray, contacts: np.ndarray) -> np.ndarray:
 
 def _matched(costs: np.ndarray, possible: np.ndarray) -> np.ndarray:
     """Pair the classes that gain most by it, against being their own mirror images or having none."""
-    partners, single = np.arange(len(costs)), np.minimum(costs.diagonal() + _MIDLINE, _UNPAIRED)
+    partners = np.arange(len(costs))
+    single = np.minimum(costs.diagonal() + _MIDLINE, _UNPAIRED)
     gains = single[:, None] + single - costs - costs.T
     hopeful = possible & (gains > 0)
     for one, other in np.argwhere(hopeful)[np.argsort(-gains[hopeful], kind="stable")]:

@@ -67,7 +67,8 @@ def teach(
     examples: Sequence[Example], anatomy: Anatomy, factor: float, seed: int, progress: Progress
 ) -> tuple[Namer, Calibration]:
     """Return a namer of these examples, and the calibration of its names for a bare mask."""
-    rng, effort = np.random.default_rng(seed), _Effort.of(len(anatomy.partners), examples, factor)
+    rng = np.random.default_rng(seed)
+    effort = _Effort.of(len(anatomy.partners), examples, factor)
     true = [example for example in examples if example.is_true]
     with progress(
         "Learning", effort.variants // _VARIANTS_PER_STEP + effort.members * effort.rounds
@@ -152,7 +153,8 @@ def _lesson(
     names = np.where(false, 0, example.names[origins])
     odds = tree.lengths / (np.bincount(names, tree.lengths)[names] + 0.02 * size) ** _BALANCE
     rows = rng.choice(len(odds), min(count, len(odds)), p=odds / odds.sum())
-    truth, offsets = example.truth[origins[rows]], np.zeros((len(rows), ndim))
+    truth = example.truth[origins[rows]]
+    offsets = np.zeros((len(rows), ndim))
     # The offsets are not turned with the tree, which does for small turns.
     if example.voxels is not None and variation.turn < _ANY_POSE.turn:
         asked = np.flatnonzero(rng.random(len(rows)) < _OFF_CENTRE)

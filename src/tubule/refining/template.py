@@ -74,13 +74,15 @@ class Template:
     @classmethod
     def _of_nodes(cls, points: np.ndarray, names: np.ndarray, width: int, blur: float) -> "Template":
         ndim = points.shape[1]
-        shares, means = np.zeros((width, _BLOBS)), np.zeros((width, _BLOBS, ndim))
+        shares = np.zeros((width, _BLOBS))
+        means = np.zeros((width, _BLOBS, ndim))
         covariances = np.tile(np.eye(ndim) * blur**2, (width, _BLOBS, 1, 1))
         for name in np.unique(names):
             own = points[names == name]
             for blob, members in enumerate(_halved(own, blur)):
                 offsets = members - members.mean(axis=0)
-                shares[name, blob], means[name, blob] = len(members) / len(own), members.mean(axis=0)
+                shares[name, blob] = len(members) / len(own)
+                means[name, blob] = members.mean(axis=0)
                 covariances[name, blob] += offsets.T @ offsets / len(members)
         return cls(shares, means, covariances)
 
@@ -117,7 +119,8 @@ class Template:
 
     def _improved(self, pose: Pose, points: np.ndarray, names: np.ndarray) -> Pose:
         """Take one Gauss-Newton step on the mean log likelihood of the nodes."""
-        ndim, placed = len(pose.shift), points @ pose.matrix + pose.shift
+        ndim = len(pose.shift)
+        placed = points @ pose.matrix + pose.shift
         pulls, squares = self._pulls(placed, names)
         odds = self._heights[names] * (1 + squares / _TAILS) ** (-(_TAILS + ndim) / 2)
         weights = odds / odds.sum(axis=1, keepdims=True) * (_TAILS + ndim) / (_TAILS + squares)

@@ -90,7 +90,8 @@ def _broken(
     tree: Tree, names: np.ndarray, seen: np.ndarray, size: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Break vessels and lose some of what lies beyond. Return the rows that are left, and the edges among them."""
-    joined, evenly = np.ones(len(names), bool), 1 / np.bincount(names)[names]
+    joined = np.ones(len(names), bool)
+    evenly = 1 / np.bincount(names)[names]
     most = min(_MOST_BREAKS, int(tree.lengths.sum() / size / 3 + 2))
     joined[_drawn(tree.lengths / tree.radii**3, int(rng.integers(most + 1)), rng)] = False
     joined[_drawn(evenly, rng.poisson(rng.uniform(0, _BROKEN) * evenly.sum()), rng)] = False

@@ -39,7 +39,8 @@ def ablation_sections(result: dict[str, Any]) -> list[Section]:
 
 def _differences(result: dict[str, Any]) -> Iterator[Section]:
     """Plot what the paper's parts give apart from what Tubule adds."""
-    arms, comparisons = result["arms"].values(), result.get("comparisons", ())
+    arms = result["arms"].values()
+    comparisons = result.get("comparisons", ())
     groups = {
         ("The paper's parts", "Each network alone, minus its baseline"): {
             arm["title"]: arm["differences"] for arm in arms if not arm.get("additions")

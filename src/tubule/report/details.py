@@ -127,7 +127,8 @@ def _cases(cells: Cells) -> Table:
 
 
 def _classes_by_case(cells: Cells) -> Iterator[Table]:
-    evaluation, classes = cells.evaluation, sorted(cells.evaluation.lead.classes)
+    evaluation = cells.evaluation
+    classes = sorted(cells.evaluation.lead.classes)
     if min(len(evaluation.cases), len(classes)) < 2 or not evaluation.class_metrics:
         return
     metric = evaluation.class_metrics[0]
@@ -160,7 +161,8 @@ def _confusions(cells: Cells) -> Table:
 
 
 def _classes_by_method(cells: Cells) -> Iterator[Table]:
-    evaluation, invented = cells.evaluation, cells.evaluation.invented_classes()
+    evaluation = cells.evaluation
+    invented = cells.evaluation.invented_classes()
     classes = [*evaluation.weakest_classes(), *invented]
     if len(classes) < 2 or not evaluation.class_metrics:
         return
@@ -180,7 +182,8 @@ def _classes_by_method(cells: Cells) -> Iterator[Table]:
 
 
 def _cases_by_method(cells: Cells) -> Table:
-    evaluation, metric = cells.evaluation, cells.evaluation.metrics[0]
+    evaluation = cells.evaluation
+    metric = cells.evaluation.metrics[0]
     rows = [
         [
             cells.of_case(case),

@@ -34,10 +34,13 @@ class Stage:
     """
 
     def __init__(self, maps: Sequence[Foreground], grid: Grid) -> None:
-        self._turn, self._factor, self.flat = _facing(grid), 1, is_flat(grid)
+        self._turn = _facing(grid)
+        self._factor = 1
+        self.flat = is_flat(grid)
         self.maps, self.grid = [self._turn.apply(one) for one in maps], self._turn.apply(grid)
         while _too_large(self.maps):
-            self.maps, self.grid = list(map(_halved, self.maps)), _halved_grid(self.grid)
+            self.maps = list(map(_halved, self.maps))
+            self.grid = _halved_grid(self.grid)
             self._factor *= 2
         self.classes = np.unique(np.concatenate([one.classes for one in self.maps]))
         self._matrix = _display_matrix(self.grid)

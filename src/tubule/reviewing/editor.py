@@ -146,7 +146,8 @@ class Editor:
 
     def beyond(self, point: ArrayLike, *, backwards: bool = False) -> np.ndarray:
         """Select all that lies beyond a point, away from the root; or `backwards`, the rest of its tree."""
-        number, skeleton = self.number_at(point), self.scaffold.skeleton
+        number = self.number_at(point)
+        skeleton = self.scaffold.skeleton
         row = self.scaffold.owners[number]
         rows = skeleton.beyond(row)
         if backwards:

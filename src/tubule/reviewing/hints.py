@@ -87,7 +87,8 @@ def ranked_names(
     }
     ends = editor.scaffold.numbers[editor.scaffold.skeleton.edges]
     ends = ends[selection[ends[:, 0]] != selection[ends[:, 1]]]
-    own, mirrors = editor.labels[numbers], mirror_classes(editor.names)
+    own = editor.labels[numbers]
+    mirrors = mirror_classes(editor.names)
     others = [
         *editor.labels[ends].ravel().tolist(),
         mirrors.get(int(own[len(own) // 2]), 0),

@@ -50,7 +50,8 @@ class Scaffold:
         seeds = np.flatnonzero(~buried)
 
         def shared(classes: np.ndarray) -> np.ndarray:
-            spacing, radii = on_three_axes(volume.spacing), skeleton.radii[seeds].astype(float)
+            spacing = on_three_axes(volume.spacing)
+            radii = skeleton.radii[seeds].astype(float)
             return share_out(lumen.voxels, classes, *lumen.neighbours, spacing, numbers[seeds], radii)
 
         owners = shared(lumen.labels)
@@ -95,7 +96,8 @@ def _branches(skeleton: Skeleton) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     topology, radii, points = skeleton.topology, skeleton.radii, skeleton.centreline
     bounds, all_rows, _ = topology.chains([])
     chains = [all_rows[start:stop] for start, stop in pairwise(bounds.tolist())]
-    branches, buried = len(chains) + np.arange(len(radii)), np.zeros(len(radii), bool)
+    branches = len(chains) + np.arange(len(radii))
+    buried = np.zeros(len(radii), bool)
     for branch, rows in sorted(enumerate(chains), key=lambda chain: radii[chain[1]].mean()):
         branches[rows] = branch
         for fork in (rows[0], rows[-1]):

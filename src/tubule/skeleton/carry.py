@@ -157,7 +157,8 @@ class Markers:
         origins = np.empty((count, len(shape)), np.int64)
         origins[copy] = self._points[point]
 
-        errors, least = np.abs(self._steps).sum(axis=1)[step], np.full(count, len(shape))
+        errors = np.abs(self._steps).sum(axis=1)[step]
+        least = np.full(count, len(shape))
         np.minimum.at(least, copy, errors)
         best = errors == least[copy]
         votes = _matrix(copy[best], voxel[best], count, len(voxels))

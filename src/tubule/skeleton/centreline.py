@@ -84,7 +84,8 @@ class Centreline:
         bounds, rows, through = graph.chains([])
         steps = np.linalg.norm(centres[rows] - centres[np.roll(rows, 1)], axis=1)
         walked = np.where(through >= 0, steps, 0).cumsum()
-        ends, far_ends = np.r_[bounds[:-1], bounds[1:] - 1], np.r_[bounds[1:] - 1, bounds[:-1]]
+        ends = np.r_[bounds[:-1], bounds[1:] - 1]
+        far_ends = np.r_[bounds[1:] - 1, bounds[:-1]]
         at_junction = graph.degrees[rows[ends]] > 2
         ends, far_ends = ends[at_junction], far_ends[at_junction]
         way, junction = np.sign(far_ends - ends), rows[ends]
@@ -100,7 +101,9 @@ class Centreline:
     @lazy
     def _strokes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Chains that carry straight on through junctions: their bounds, their rows, and the ends to pin."""
-        arms, edges, count = self._arms, self.graph.edges.astype(np.int32), len(self._centres)
+        arms = self._arms
+        edges = self.graph.edges.astype(np.int32)
+        count = len(self._centres)
         first = np.arange(len(arms.rank)) - arms.rank
         straight = (arms.direction[first] * arms.direction[first + 1]).sum(axis=1) < -_STRAIGHT
         loose = ~straight | (arms.rank > 1)
@@ -124,7 +127,9 @@ class Centreline:
         inner = np.ones(len(rows))
         inner[bounds[:-1]] = inner[bounds[1:] - 1] = 0
         # A row bends by `back * before - (back + on) * here + on * after`, over its share of the length.
-        on, back, shares = 1 / steps, 1 / np.roll(steps, 1), (steps + np.roll(steps, 1)) / 2
+        on = 1 / steps
+        back = 1 / np.roll(steps, 1)
+        shares = (steps + np.roll(steps, 1)) / 2
         shares[bounds[:-1]], shares[bounds[1:] - 1] = steps[bounds[:-1]], steps[bounds[1:] - 2]
         goals = targets @ np.linalg.inv(self.cutter.basis)
         fitted = goals.copy()
@@ -174,7 +179,8 @@ class Centreline:
     def in_junction(self) -> np.ndarray:
         """(N,) flags the rows at which a vessel is not yet apart from the others that it meets."""
         arms, radii = self._arms, self.graph.radii
-        first, ball = np.arange(len(arms.rank)) - arms.rank, radii[arms.junction]
+        first = np.arange(len(arms.rank)) - arms.rank
+        ball = radii[arms.junction]
         # A trunk is disturbed only as far as the mouth of its side branch reaches.
         margins = np.where(arms.radius < THIN * ball, ball, np.minimum(arms.radius[first + 2], ball))
         margins -= np.linalg.norm(self._draft[arms.next] - self._draft[arms.junction], axis=1)
@@ -215,7 +221,9 @@ class Centreline:
         places = self._spline(centres, np.ones(len(centres)), steps, reaches)
         free = ~pinned & ~self.in_junction[rows]
         cut = rows[free]
-        centroids, normals, trusted = centres[cut], np.zeros((len(cut), 3)), np.zeros(len(cut), bool)
+        centroids = centres[cut]
+        normals = np.zeros((len(cut), 3))
+        trusted = np.zeros(len(cut), bool)
         for _ in range(_ROUNDS):
             tangents = unit(self._tangents(places))
             along = tangents[free]
@@ -227,8 +235,10 @@ class Centreline:
             trusted[stale] = (cuts.marks == CLEAR) & (shifts < radii[again] + max(spacing) / 2)
             # Each row stays level with its voxel, so that ends, radii and borders of classes keep their places.
             level = centroids + ((centres[cut] - centroids) * along).sum(axis=1, keepdims=True) * along
-            targets, weights = centres.copy(), np.where(self.graph.degrees == 1, 1, _DOUBT)
-            targets[cut[trusted]], weights[cut[trusted]] = level[trusted], 1
+            targets = centres.copy()
+            weights = np.where(self.graph.degrees == 1, 1, _DOUBT)
+            targets[cut[trusted]] = level[trusted]
+            weights[cut[trusted]] = 1
             onward = unit(tangents + np.roll(tangents, -1, axis=0))
             steps = ((targets[np.roll(rows, -1)] - targets[rows]) * onward).sum(axis=1)
             places = self._spline(targets, weights, steps.clip(_LEAST_STEP * min(spacing)), reaches)
@@ -240,7 +250,8 @@ class Centreline:
     @lazy
     def to_tip(self) -> np.ndarray:
         """(N,) the length from each row to the nearest end of a vessel; very large where there is none."""
-        edges, tips = self.graph.edges, np.flatnonzero(self.graph.degrees == 1)
+        edges = self.graph.edges
+        tips = np.flatnonzero(self.graph.degrees == 1)
         if not len(tips):
             return np.full(len(self.places), _FAR)
         graph = self.graph.matrix(edges, lengths_of(edges, self.places))

@@ -117,7 +117,8 @@ class Skeleton:
 
         whole, rows = self._origin
         names = {} if self._is_path else self.names
-        choice, voxel_size = Choice(self.chosen_roots, self.root_classes), max(self.grid.spacing)
+        choice = Choice(self.chosen_roots, self.root_classes)
+        voxel_size = max(self.grid.spacing)
         return Topology(self.edges, self.radii, self.labels, whole._line, rows, voxel_size, names, choice)
 
     @property
@@ -204,7 +205,8 @@ class Skeleton:
         InputError
             If the point is farther from every vessel than 3 voxels and than that vessel's radius.
         """
-        index, spacing = self._index(np.asarray(point, float), ras), self.grid.spacing
+        index = self._index(np.asarray(point, float), ras)
+        spacing = self.grid.spacing
         if not len(self.voxels):
             raise InputError("the skeleton is empty, so it has no voxel to start from.")
         cutter = self.topology.centreline.cutter

@@ -80,7 +80,8 @@ def _trace(pieces: Foreground, required: np.ndarray, spacing: np.ndarray, open_f
     if len(opened) < len(edges):
         numbers, edges = _pruned(space, numbers, opened, required)
     numbers, edges = _centred(space, numbers, edges)
-    balls, detours = numbers.copy(), _detours(space, lumen, numbers, edges)
+    balls = numbers.copy()
+    detours = _detours(space, lumen, numbers, edges)
     if detours.any():
         balls[detours] = balls_holding(space._replace(links=lumen), numbers[detours])
     radii = radii_to_wall(space.middle, lumen, space.depths, spacing[-pieces.ndim :], balls)

@@ -43,7 +43,8 @@ class Crossings:
     """
 
     def __init__(self, graph: Connections, places: np.ndarray, voxel_size: float) -> None:
-        self._places, self._voxel_size = places @ (0, 1, 1j), voxel_size
+        self._places = places @ (0, 1, 1j)
+        self._voxel_size = voxel_size
         self._labels, self._radii = graph.labels.tolist(), graph.radii.tolist()
         starts, others, _ = adjacency(graph.edges.astype(np.int32), len(places))
         self._around = [others[start:stop].tolist() for start, stop in pairwise(starts.tolist())]
@@ -94,7 +95,8 @@ class Crossings:
     def _straightness(self, one: int, other: int) -> float:
         """Return the least cosine among the turns of a vessel that jumps between two ends."""
         before, after = self._behind(one), self._behind(other)
-        arriving, leaving = self._places[one] - before, after - self._places[other]
+        arriving = self._places[one] - before
+        leaving = after - self._places[other]
         if not arriving or not leaving:
             return -1.0
         turns = leaving / arriving, (after - before) / arriving, (after - before) / leaving

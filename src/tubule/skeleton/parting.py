@@ -57,9 +57,12 @@ class Parting:
 
         Those led from a vessel's axis to its wall, where the other one touched it.
         """
-        graph, dropped, jumps = self.graph, touches.copy(), self.graph.edges[:0]
+        graph = self.graph
+        dropped = touches.copy()
+        jumps = self.graph.edges[:0]
         if self._crossings:
-            crossing, jumps = graph.among(self._crossings.stubs), self._crossings.jumps
+            crossing = graph.among(self._crossings.stubs)
+            jumps = self._crossings.jumps
             dropped, touches = dropped | crossing, touches & ~crossing
         if touches.any():
             dropped[self._stubs(touches)] = True

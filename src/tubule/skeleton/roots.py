@@ -136,7 +136,8 @@ class Rooting:
         log_radii = np.log(self.graph.radii[rows])
         # Steps count in radii, so that the wide start of a side branch, inside its parent, has little weight.
         weights = np.diff(walked, prepend=0) + 1e-6
-        summed, weights = (weights * (log_radii + np.roll(log_radii, 1)) / 2).cumsum(), weights.cumsum()
+        summed = (weights * (log_radii + np.roll(log_radii, 1)) / 2).cumsum()
+        weights = weights.cumsum()
         means = (summed[last] - summed[first]) / (weights[last] - weights[first])
         chords = unit(self.places[rows[last]] - self.places[rows[first]])
         chords *= np.minimum(2 * lengths / _SPAN, 1)[:, None]
@@ -168,8 +169,10 @@ class Rooting:
     @lazy
     def _prices(self) -> Prices:
         segments, (rows, nodes) = self._segments, self._nodes
-        degrees, arms = np.bincount(nodes), np.argsort(nodes, kind="stable")
-        starts, first_pair = np.append(0, degrees.cumsum()), np.append(0, np.square(degrees).cumsum())
+        degrees = np.bincount(nodes)
+        arms = np.argsort(nodes, kind="stable")
+        starts = np.append(0, degrees.cumsum())
+        first_pair = np.append(0, np.square(degrees).cumsum())
         at = np.arange(len(rows)).repeat(np.square(degrees))
         row, column = np.divmod(np.arange(len(at)) - first_pair[at], degrees[at])
         feeder, other = arms[starts[at] + row], arms[starts[at] + column]
@@ -231,7 +234,9 @@ class Rooting:
 
     def surcharges(self, tips: np.ndarray) -> np.ndarray:
         """Return how much dearer it is to have a root at each of these tips than not to, in units of a doubt."""
-        rows, prices, beyond = self._nodes[0], self._prices, self._solution[2]
+        rows = self._nodes[0]
+        prices = self._prices
+        beyond = self._solution[2]
         nodes = np.searchsorted(rows, tips)
         arms = prices.arms[prices.starts[nodes]]
         return (prices.root[nodes] + beyond[arms, LEAVES] - beyond[arms, ARRIVES]) / _SETTLED

@@ -109,10 +109,8 @@ class Topology(Connections):
 
     @lazy
     def _trees(self) -> Trees:
-        graph, planar = (
-            Connections(self.edges, self.radii, self.labels),
-            self.centreline.cutter.lumen.ndim == 2,
-        )
+        graph = Connections(self.edges, self.radii, self.labels)
+        planar = self.centreline.cutter.lumen.ndim == 2
         return Trees(Parting(graph, self.places, self.voxel_size, planar), self.names, self.choice)
 
     @property
@@ -214,7 +212,9 @@ class Topology(Connections):
     @lazy
     def branches(self) -> list[Branch]:
         """The branches of the longest component first, and parents before their children."""
-        chains, clusters, starts = self._chains_from_roots(), self.parted.clusters, self._rooted[2].starts
+        chains = self._chains_from_roots()
+        clusters = self.parted.clusters
+        starts = self._rooted[2].starts
         numbers = {row: number for number, row in enumerate(self.roots.tolist())}
         branches: list[Branch] = []
         arrivals: dict[int, tuple[float, int | None]] = dict.fromkeys(clusters[self.roots], (0.0, None))
@@ -255,10 +255,8 @@ class Topology(Connections):
             labels = self.labels[rows].astype(np.int64)
             for inward, classes in ((rows, labels), (rows[::-1], labels[::-1])):
                 if self.degrees[inward[0]] > 2 and (change := int((classes != classes[0]).argmax())):
-                    radius, beyond = (
-                        self.radii[inward[0]],
-                        self.radii[inward[change : change + _STUB_ROWS + 1]].min(),
-                    )
+                    radius = self.radii[inward[0]]
+                    beyond = self.radii[inward[change : change + _STUB_ROWS + 1]].min()
                     near = self._from_first(inward)[change] < 2 * radius + self.voxel_size
                     if change <= _STUB_ROWS or (near and beyond < _NARROWING * radius):
                         classes[:change] = classes[change]

@@ -87,8 +87,10 @@ class Trees:
 
     def _are_trees(self, is_self_fed: np.ndarray) -> np.ndarray:
         """Flag the classes of which a large, branching part is fed from a root in that class."""
-        classes, is_tip = self._classes[1], self.parting.graph.degrees == 1
-        sizes, tips = np.bincount(classes, is_self_fed), np.bincount(classes, is_self_fed & is_tip)
+        classes = self._classes[1]
+        is_tip = self.parting.graph.degrees == 1
+        sizes = np.bincount(classes, is_self_fed)
+        tips = np.bincount(classes, is_self_fed & is_tip)
         is_large = sizes > np.maximum(_OF_CLASS * np.bincount(classes), _OF_ALL * len(classes))
         return is_large & (tips >= _BRANCHING)
 

@@ -64,9 +64,11 @@ def as_pieces(foreground: Foreground) -> tuple[Foreground, np.ndarray]:
 
 def _bubbles(foreground: Foreground, sizes: np.ndarray) -> Foreground:
     """Return the cavities that are smaller than the piece around them. `sizes` has that for each run."""
-    runs, cavities = foreground.runs, find_cavities(foreground.runs, foreground.rows, foreground.box)
+    runs = foreground.runs
+    cavities = find_cavities(foreground.runs, foreground.rows, foreground.box)
     before = np.flatnonzero(cavities >= 0)
-    gaps, cavities = np.column_stack([runs[before][:, [0, 1, 3]], runs[before + 1, 2]]), cavities[before]
+    gaps = np.column_stack([runs[before][:, [0, 1, 3]], runs[before + 1, 2]])
+    cavities = cavities[before]
     volumes = np.bincount(cavities, gaps[:, 3] - gaps[:, 2])
     around = np.zeros(len(volumes), np.float32)
     np.maximum.at(around, cavities, sizes[before])
@@ -132,7 +134,8 @@ def _sort_contacts(space: Space, pairs: np.ndarray, required: np.ndarray) -> tup
             apart = np.linalg.norm(
                 (space.voxels[pairs[own, 0]] - space.voxels[place]) * space.spacing, axis=1
             )
-            is_wall[wall], crosses_wall[own] = False, apart > apart.min() + 2 * contacts.widths[lesser]
+            is_wall[wall] = False
+            crosses_wall[own] = apart > apart.min() + 2 * contacts.widths[lesser]
     return pairs[crosses_wall], sides[~is_wall]
 
 
@@ -143,7 +146,8 @@ def _split_mouths(
 
     Return the mouth's lesser contact, the wall, and a voxel where they meet; larger contacts first.
     """
-    sizes, sides = np.diff(starts), space.pieces[pairs[starts[:-1], :2]].tolist()
+    sizes = np.diff(starts)
+    sides = space.pieces[pairs[starts[:-1], :2]].tolist()
     walls, openings = defaultdict(list), defaultdict(list)
     for contact in np.argsort(-sizes, kind="stable").tolist():
         if is_wall[contact]:
@@ -192,7 +196,8 @@ def _inside_forks(space: Space, pairs: np.ndarray, sizes: np.ndarray, is_wall: n
     contacts = np.repeat(np.arange(len(sizes)), sizes)
     voxels, numbers = np.unique(pairs[:, :2], return_inverse=True)
     opens = ~is_wall[contacts]
-    beyond, opening_size = np.full(len(voxels), -1), np.zeros(len(voxels), int)
+    beyond = np.full(len(voxels), -1)
+    opening_size = np.zeros(len(voxels), int)
     beyond[numbers[opens]] = space.pieces[pairs[opens, 1::-1]]
     opening_size[numbers[opens]] = sizes[contacts[opens], None]
     one, other = numbers.T

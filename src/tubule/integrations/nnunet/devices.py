@@ -52,7 +52,8 @@ def borrowed_torch(threads: int | None = None) -> Iterator[None]:
     Meanwhile torch uses the given number of threads; by default its own, within the usable cores.
     """
     cudnn = torch.backends.cudnn
-    count, switches = torch.get_num_threads(), (cudnn.benchmark, cudnn.deterministic)
+    count = torch.get_num_threads()
+    switches = (cudnn.benchmark, cudnn.deterministic)
     generators = random.getstate(), np.random.get_state()
     # Reading a GPU's generator would start CUDA, so only those that the caller can have used are kept.
     gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)

@@ -45,17 +45,23 @@ def spacing_misfit(spacing: Sequence[float], usual: Sequence[float]) -> str | No
 
 def intensity_misfit(channel: np.ndarray, trained: dict[str, Any]) -> str | None:
     """Say how a channel is on another scale than a model's, for normalisations that do not adapt to a scan."""
-    lowest, highest, sample = float(channel.min()), float(channel.max()), _sample(channel)
+    lowest = float(channel.min())
+    highest = float(channel.max())
+    sample = _sample(channel)
     if lowest == highest:
         return None
     if QUANTILES in trained:
         usual = np.array(trained[QUANTILES])
-        low, high, what = usual[1], max(usual[-2], trained["percentile_99_5"]), "images"
+        low = usual[1]
+        high = max(usual[-2], trained["percentile_99_5"])
+        what = "images"
         too_wide = np.ptp(np.percentile(sample, (1, 99))) > _SPAN_OFF * np.ptp(usual)
         in_hounsfield = _share(usual, _SOFT_TISSUE, _OFFSET) < 0.05
         without_offset = _lacks_offset(usual)
     else:
-        low, high, what = trained["percentile_00_5"], trained["percentile_99_5"], "foreground"
+        low = trained["percentile_00_5"]
+        high = trained["percentile_99_5"]
+        what = "foreground"
         too_wide = without_offset = False
         # Without the offset, tissue would lie near 1024, and air near 0 but never below it.
         in_hounsfield = trained["median"] < _OFFSET + _SOFT_TISSUE[0] and not 0 <= trained["min"] <= low < 50

@@ -123,7 +123,8 @@ class FocusedLoss(TargetListLoss):
             merged = torch.cat([scores[:, :1], scores[:, 1:].logsumexp(1, keepdim=True)], 1)
             vessels = torch.where(labels == self._ignored, labels, labels.clamp(max=1))
             merged_loss = self.loss(merged, vessels, prepared=prepared)
-            total, self.terms["merged"] = total + self._merged * merged_loss, merged_loss.detach()
+            total = total + self._merged * merged_loss
+            self.terms["merged"] = merged_loss.detach()
         for level in range(1, len(logits)):
             if self._coarse:
                 coarse_loss = self._coarse_loss(logits[level].float().contiguous(), levels[level])

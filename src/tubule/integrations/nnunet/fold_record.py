@@ -17,7 +17,8 @@ _ACROSS_RESUMING = ("peak_memory", "pretrained_sha256")
 
 def begin_record(trainer: Any) -> dict[str, Any]:
     """Describe a trainer's run, and refuse to mix it with a different one in the same folder."""
-    folder, data = FoldFolder.at(Path(trainer.output_folder)), Path(trainer.preprocessed_dataset_folder)
+    folder = FoldFolder.at(Path(trainer.output_folder))
+    data = Path(trainer.preprocessed_dataset_folder)
     train, validation = (sorted(map(str, cases)) for cases in trainer.do_split())
     cases = sorted({*train, *validation})
     digests = map_threads(lambda case: digest_files(case_files(data, case)), cases, trainer.threads)

@@ -69,7 +69,8 @@ def plan_mirror(
     """Resolve and show the settings' mirror. `encoded` maps the user's values to the network's classes."""
     if settings.mirror is None:
         return None
-    pairs, axis = choose_pairs(settings.mirror, names), choose_axis(settings, orientation, ndim)
+    pairs = choose_pairs(settings.mirror, names)
+    axis = choose_axis(settings, orientation, ndim)
     if axis not in patch_axes:
         raise InputError(
             "this 2D network sees slices across the left-right axis, so it has nothing to mirror."

@@ -76,8 +76,10 @@ class Model:
         folds: Sequence[Fold] = (),
         orientation: str | None = None,
     ) -> None:
-        self._stored, self._device = ModelFiles.read(folder, checkpoint, folds), device
-        self.folds, self.files = self._stored.folds, self._stored.checkpoints + self._stored.edited
+        self._stored = ModelFiles.read(folder, checkpoint, folds)
+        self._device = device
+        self.folds = self._stored.folds
+        self.files = self._stored.checkpoints + self._stored.edited
         self._plans, self._description = self._stored.plans, self._stored.description
         self._configuration = resolve(self._plans, self._stored.configuration_name)
         if "architecture" not in self._configuration:  # Plans from before nnU-Net 2.3.
@@ -137,7 +139,8 @@ class Model:
         """
         self._check(image, source)
         turn = self._turn(image.grid, source)
-        array, spacing = turn.apply(image.array), self._spacing(image.grid, turn, source)
+        array = turn.apply(image.array)
+        spacing = self._spacing(image.grid, turn, source)
         if len(spacing) == 2:
             array, spacing = array[:, None], [_FLAT_SPACING, *spacing]
         if not self._takes(array.shape[1:], len(turn.axes)):

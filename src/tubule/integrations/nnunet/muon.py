@@ -48,7 +48,8 @@ class Muon(torch.optim.Optimizer):
                 weight.mul_(1 - rate * _DECAY).addcdiv_(mean, deviation, value=-rate / (1 - _MOMENTUM**count))
 
     def _orthogonal(self, matrix: torch.Tensor) -> torch.Tensor:
-        matrix, (first, third, fifth) = (matrix / (matrix.norm() + 1e-7)).to(self._precision), _QUINTIC
+        matrix = (matrix / (matrix.norm() + 1e-7)).to(self._precision)
+        (first, third, fifth) = _QUINTIC
         for _ in range(_ITERATIONS):
             gram = matrix @ matrix.T
             matrix = torch.addmm(

@@ -147,7 +147,8 @@ class _Average:
         tiles = tiles[:, :, 0] if self.flat else tiles
         outputs = self._over_folds(tiles, self.coarse)
         if self.mirror:
-            axis, swapped = self.mirror.axis + 2, self.mirror.swapped(outputs.shape[1])
+            axis = self.mirror.axis + 2
+            swapped = self.mirror.swapped(outputs.shape[1])
             mirrored = self._over_folds(tiles.flip(axis), [swapped[value] for value in self.coarse])
             outputs = (outputs + mirrored.flip(axis).movedim(1, -1)[..., swapped].movedim(-1, 1)) / 2
         return outputs[:, :, None] if self.flat else outputs

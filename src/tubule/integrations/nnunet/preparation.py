@@ -91,7 +91,8 @@ class _KeepingWhole(ConfigurationManager):
 
 def preprocess(raw: Path, project: Project, name: str, workers: Workers) -> dict[str, list[int]]:
     """Preprocess the cases that a configuration still lacks. Returns for each the classes that it broke."""
-    description, plans = read_json(raw / "dataset.json"), PlansManager(project.plans())
+    description = read_json(raw / "dataset.json")
+    plans = PlansManager(project.plans())
     configuration = plans.get_configuration(name)
     preprocessor = configuration.preprocessor_class(verbose=False)
     folder = project.folder / configuration.data_identifier

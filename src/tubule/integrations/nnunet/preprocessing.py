@@ -43,7 +43,9 @@ def nonzero_box(image: np.ndarray) -> tuple[slice, ...]:
 
 def normalised(image: np.ndarray, configuration: dict[str, Any], properties: dict[str, Any]) -> np.ndarray:
     """Return a float32 copy of a cropped image, with the intensities that the network was trained on."""
-    result, masked, inside = image.astype(np.float32, order="C"), configuration["use_mask_for_norm"], None
+    result = image.astype(np.float32, order="C")
+    masked = configuration["use_mask_for_norm"]
+    inside = None
     if any(masked):
         from scipy.ndimage import binary_fill_holes
 

@@ -92,7 +92,8 @@ class FollowSpatial(BasicTransform):
 
     def apply(self, data_dict: dict[str, Any], **params: Any) -> dict[str, Any]:
         chosen = self.spatial.get_parameters(**data_dict)
-        lines, source = data_dict[_LINES], data_dict["image"].shape[1:]
+        lines = data_dict[_LINES]
+        source = data_dict["image"].shape[1:]
         matrix, offset = np.eye(lines.points.shape[1]), np.zeros(lines.points.shape[1])
         moved = slice(-len(source), None)  # Dummy-2D augmentation leaves the first axis alone.
         matrix[moved, moved], offset[moved] = _motion(chosen["affine"], source, self.spatial.patch_size)

@@ -33,7 +33,8 @@ def keep_whole(
     if (zoom >= 1).all():
         return []
     before = _labelled(fine, ignore)
-    wanted, found = before.piece_counts(), _labelled(coarse, ignore).piece_counts()
+    wanted = before.piece_counts()
+    found = _labelled(coarse, ignore).piece_counts()
     changed = {value: own for value, own in before.by_class().items() if found.get(value) != wanted[value]}
     steps = np.linspace(0, 1, int(np.ceil(zoom.max())) + 1)[:, None, None]  # An axis may also be stretched.
     for value, own in changed.items():
@@ -49,7 +50,8 @@ def warn_of_broken_classes(project: Project, name: str, dataset: Dataset) -> Non
     """Name what a project's own preprocessing has broken in its finer scans."""
     configuration = project.configuration(name)
     folder = str(project.folder / configuration["data_identifier"])
-    preprocessed, broken = infer_dataset_class(folder)(folder), {}
+    preprocessed = infer_dataset_class(folder)(folder)
+    broken = {}
     for case in preprocessed.identifiers:
         labels = dataset.read_labels(case)
         if np.prod(sorted(labels.spacing)[: len(configuration["spacing"])]) < np.prod(

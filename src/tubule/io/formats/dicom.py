@@ -106,7 +106,8 @@ def _frames(path: Path, header: pydicom.Dataset, order: Sequence[int]) -> Iterat
 
 def _unscaled(path: Path) -> np.ndarray:
     """Decode a copy of the pixels alone. ITK scales frames by the first one's slope, or none, by their kind."""
-    whole, bare = pydicom.dcmread(path, force=True), pydicom.Dataset()
+    whole = pydicom.dcmread(path, force=True)
+    bare = pydicom.Dataset()
     if "PixelData" not in whole and "FloatPixelData" not in whole:
         raise EOFError
     for group in _PIXEL_GROUPS:

@@ -61,7 +61,9 @@ def place_frames(headers: Sequence[Dataset], source: Path, *, use_detector: bool
     cosines = _common(_table(headers, "PlaneOrientationSequence", "ImageOrientationPatient", 6))
     directions = np.eye(2, 3) if cosines is None else cosines.reshape(2, 3)
     positions = _table(headers, "PlanePositionSequence", "ImagePositionPatient", 3)
-    shape, axes, order = [first.Columns, first.Rows], [*directions], list(range(count))
+    shape = [first.Columns, first.Rows]
+    axes = [*directions]
+    order = list(range(count))
     onward = None
     if count > 1:
         normal = np.cross(*directions)
@@ -87,7 +89,8 @@ def place_frames(headers: Sequence[Dataset], source: Path, *, use_detector: bool
 
 def place_segment_frames(header: Dataset) -> tuple[Grid, np.ndarray]:
     """Return the grid of a segmentation, and the slice of each frame. A slice may have several, or none."""
-    shape, count = (header.Columns, header.Rows), frame_count(header)
+    shape = (header.Columns, header.Rows)
+    count = frame_count(header)
     cosines = _common(_table([header], "PlaneOrientationSequence", "ImageOrientationPatient", 6))
     sizes = _common(_table([header], "PixelMeasuresSequence", "PixelSpacing", 2))
     positions = _table([header], "PlanePositionSequence", "ImagePositionPatient", 3)
@@ -142,7 +145,8 @@ def _pixel_size(headers: Sequence[Dataset], source: Path, use_detector: bool) ->
         sizes = _common(_table(headers, group, key, 2))
         return sizes if sizes is not None and (sizes > 0).all() else None
 
-    first, own = headers[0], stated("PixelMeasuresSequence", "PixelSpacing")
+    first = headers[0]
+    own = stated("PixelMeasuresSequence", "PixelSpacing")
     candidates = (stated("FramePixelDataPropertiesSequence", key) for key in _AT_THE_DETECTOR)
     detector = next((sizes for sizes in candidates if sizes is not None), None)
     if detector is None:
@@ -182,7 +186,8 @@ def _frame_distance(header: Dataset) -> float | None:
 
 def _slice_step(positions: np.ndarray) -> np.ndarray:
     steps = np.diff(positions, axis=0)
-    step, lengths = steps.mean(axis=0), np.linalg.norm(steps, axis=1)
+    step = steps.mean(axis=0)
+    lengths = np.linalg.norm(steps, axis=1)
     if not np.linalg.norm(steps - step, axis=1).max() < _SLICE_TOLERANCE * np.linalg.norm(step):
         raise InputError(
             f"its slices lie {lengths.min():g} to {lengths.max():g} mm apart: some are missing or doubled. "

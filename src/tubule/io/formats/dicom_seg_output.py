@@ -203,7 +203,8 @@ def _plain_slice(grid: Grid, first: _Slice) -> Dataset:
 
 def _element(keyword: str, content: bytes | str) -> bytes:
     """Encode one attribute as explicit little-endian. Through pydicom's objects, frames take ten times as long."""
-    tag, kind = divmod(tag_for_keyword(keyword) or 0, 1 << 16), dictionary_VR(keyword)
+    tag = divmod(tag_for_keyword(keyword) or 0, 1 << 16)
+    kind = dictionary_VR(keyword)
     if isinstance(content, str):
         content = content.encode() + (b"\0" if kind == "UI" else b" ") * (len(content) % 2)
     return struct.pack("<HH2s2xI" if kind == "SQ" else "<HH2sH", *tag, kind.encode(), len(content)) + content

@@ -36,7 +36,8 @@ def read(path: Path, ending: str) -> Stored:
     sizes = header["sizes"].tolist()
     shape, channels = split_channels([*sizes[:2], max(sizes[2], 1), max(sizes[3], 1)])
     ndim = 2 if shape[2] == 1 else 3  # ITK writes a 2D image as one slice.
-    shape, dtype = shape[:ndim], np.dtype(_TYPES[header["type"]])
+    shape = shape[:ndim]
+    dtype = np.dtype(_TYPES[header["type"]])
     affine = affine_from(np.diag(header["spacing"][:ndim]), header["origin"][:3])
     return Stored(
         Grid(shape, LPS_TO_RAS @ affine),

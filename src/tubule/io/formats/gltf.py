@@ -36,7 +36,8 @@ def write(
         return len(tables["accessors"]) - 1
 
     for number, (value, mesh) in enumerate(meshes.items()):
-        name, vectors = class_name(value, names), {"componentType": _FLOAT, "type": "VEC3"}
+        name = class_name(value, names)
+        vectors = {"componentType": _FLOAT, "type": "VEC3"}
         columns = np.ascontiguousarray(mesh.points.T)
         box = {"min": columns.min(axis=1).tolist(), "max": columns.max(axis=1).tolist()}
         attributes = {

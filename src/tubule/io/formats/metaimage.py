@@ -52,7 +52,8 @@ def read(path: Path, ending: str) -> Stored:
     sizes = [int(size) for size in fields["DimSize"].split()]
     shape, volumes = split_channels(sizes)
     components = int(fields.get("ElementNumberOfChannels", 1))
-    kind, name = fields["ElementType"].removesuffix("_ARRAY"), fields["ElementDataFile"]
+    kind = fields["ElementType"].removesuffix("_ARRAY")
+    name = fields["ElementDataFile"]
     if len(sizes) != int(fields["NDims"]) or min(volumes, components) > 1 or kind not in _TYPES:
         raise InputError(
             f"it has shape {tuple(sizes)} and {components} x {kind} a voxel, which cannot be read."
@@ -61,7 +62,8 @@ def read(path: Path, ending: str) -> Stored:
         raise InputError("its voxels are text, or are spread over several files. Save it as one .mha file.")
     dtype = np.dtype((">" if _is_true(fields.get("BinaryDataByteOrderMSB", "")) else "<") + _TYPES[kind])
     data_file = None if name.upper() == "LOCAL" else path.parent / name
-    skip, channels = int(fields.get("HeaderSize", 0)), volumes * components
+    skip = int(fields.get("HeaderSize", 0))
+    channels = volumes * components
     start = skip if skip > 0 else 0 if data_file else start
     if skip == -1:  # The values are the end of the file.
         start = max((data_file or path).stat().st_size - math.prod(shape) * channels * dtype.itemsize, start)

@@ -47,11 +47,14 @@ def read(path: Path, ending: str) -> Stored:
         shape = shape[:2]  # The format has no other way to store a 2D image with channels.
     dtype, channel_axis = header.get_data_dtype(), 0
     if dtype.names and channels == 1:  # RGB
-        channels, channel_axis, dtype = len(dtype.names), len(shape), np.dtype("u1")
+        channels = len(dtype.names)
+        channel_axis = len(shape)
+        dtype = np.dtype("u1")
     if dtype.kind not in "iuf" or dtype.itemsize > 8:
         raise InputError(f"its voxels have type {dtype}, but must be integers or floats.")
     slope, intercept = header.get_slope_inter()
-    affine, stated = _affine(header), header["pixdim"][1 : len(shape) + 1]
+    affine = _affine(header)
+    stated = header["pixdim"][1 : len(shape) + 1]
     sizes = np.linalg.norm(header.get_sform()[:3, : len(shape)], axis=0)
     if header["qform_code"] and header["sform_code"] and not _forms_agree(header):
         log.warning(
@@ -160,7 +163,8 @@ def _header_for(grid: Grid) -> Any:
     """Return a little-endian copy of the input's header, or a new one that states the grid."""
     header: Any = grid.header
     if isinstance(header, Nifti1Header) and np.array_equal(_affine(header), grid.affine):
-        extensions, header = header.extensions, header.as_byteswapped("<")
+        extensions = header.extensions
+        header = header.as_byteswapped("<")
         header.extensions = Nifti1Extensions(extensions)
         header["dim"] = [len(grid.shape), *grid.shape, *[1] * (7 - len(grid.shape))]
         sform = header.get_sform()

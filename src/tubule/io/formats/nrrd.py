@@ -157,7 +157,8 @@ def _values(
     if encoding not in _ENCODINGS:
         raise InputError(f"its encoding is '{encoding}'. Save it as gzip or raw.")
     if skip == -1 and encoding == "raw":  # The values are the end of the file.
-        start, skip = max(path.stat().st_size - count * dtype.itemsize, start), 0
+        start = max(path.stat().st_size - count * dtype.itemsize, start)
+        skip = 0
     yield from file_values(
         path, _ENCODINGS[encoding], dtype, shape, channels=channels, start=start, skip=skip
     )

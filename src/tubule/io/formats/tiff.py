@@ -218,7 +218,8 @@ def _ome_sizes(tiff: Any, path: Path) -> tuple[float, ...]:
 
 def _tag_sizes(tiff: Any, path: Path) -> tuple[float, float, float]:
     """Return mm between pages, rows and columns from the resolution tags; 0 for what they do not give."""
-    tags, imagej = tiff.pages.first.tags, tiff.imagej_metadata or {}
+    tags = tiff.pages.first.tags
+    imagej = tiff.imagej_metadata or {}
     fractions = [tags.valueof(name, (0, 1)) for name in ("YResolution", "XResolution")]
     height, width = (length / count if count else 0.0 for count, length in fractions)
     unit = str(imagej.get("unit", "pixel"))

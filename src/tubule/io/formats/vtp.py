@@ -39,10 +39,8 @@ def read(path: Path) -> Mesh:
     surface = reader.GetOutput()
     if not surface.GetNumberOfPoints():
         return Mesh(np.empty((0, 3), np.float32), np.empty((0, 3), np.int32))
-    points, space = (
-        vtk_to_numpy(surface.GetPoints().GetData()),
-        surface.GetFieldData().GetAbstractArray("SPACE"),
-    )
+    points = vtk_to_numpy(surface.GetPoints().GetData())
+    space = surface.GetFieldData().GetAbstractArray("SPACE")
     for cells in (surface.GetPolys(), surface.GetStrips()):  # VTK's filters do not check this.
         corners = vtk_to_numpy(cells.GetConnectivityArray())
         if not cells.IsValid() or (len(corners) and not 0 <= corners.min() <= corners.max() < len(points)):

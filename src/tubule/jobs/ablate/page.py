@@ -34,14 +34,13 @@ def keep_view(
     cohorts, sources, before = {}, {}, {}
     for title, folder in folders.items():
         scored = read_evaluation(folder / "scores.json")
-        cohorts[title], sources[title] = scored.lead, folder / "predictions"
+        cohorts[title] = scored.lead
+        sources[title] = folder / "predictions"
         if REFINED in scored.methods:
             method = f"{title}, {STAGES[REFINED]}"
-            cohorts[method], sources[method], before[method] = (
-                scored.methods[REFINED],
-                folder / REFINED,
-                title,
-            )
+            cohorts[method] = scored.methods[REFINED]
+            sources[method] = folder / REFINED
+            before[method] = title
     evaluation = Evaluation.of(cohorts, scored.protocol, scored.unit)
     truths = {name: dataset.cases[name].labels for name in chosen_cases(evaluation)[:_CASES]}
     found = {

@@ -161,7 +161,8 @@ def _with_declared(
     declared, found = read_declared(file), {}
     place = Path(os.path.relpath(file, truth if truth.is_dir() else truth.parent)).as_posix()
     if declared.names and not reading.names:
-        reading, found["names"] = replace(reading, names=declared.names), place
+        reading = replace(reading, names=declared.names)
+        found["names"] = place
     if declared.ignore and ignore is None:
         ignore, found["ignore"] = declared.ignore, place
     return reading, ignore or None, found

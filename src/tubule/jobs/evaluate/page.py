@@ -39,7 +39,8 @@ def score_sections(
         for name in chosen_cases(evaluation)
     ]
     scenes = read_scenes(shown, settings, evaluation, **running)
-    cells, view = Cells(evaluation, scenes), view_section(scenes, _which(len(scenes), len(evaluation.cases)))
+    cells = Cells(evaluation, scenes)
+    view = view_section(scenes, _which(len(scenes), len(evaluation.cases)))
     refused = [name for name, record in (changes or {}).items() if record.get("message")]
     cautions = [_refusals(refused, len(cases))] if refused else []
     return answer_section(cells, cautions), view, details_section(cells)

@@ -71,7 +71,8 @@ class Exporter:
 
     def _label_map(self, target: Target, volume: Volume, colours: Mapping[int, str]) -> Exported:
         if target.scan:
-            grid, sources = io.read_grid(target.scan[0]), ("the label map", target.scan[0])
+            grid = io.read_grid(target.scan[0])
+            sources = ("the label map", target.scan[0])
             volume = io.onto_grid(volume, grid, resample=self.reading.resample, sources=sources)
         io.write_labels(target.out, volume, volume, colours=colours)
         tables = target.colour_tables if volume.names else []

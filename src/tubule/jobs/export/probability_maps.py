@@ -84,7 +84,8 @@ def probability_parts(path: Path, reading: io.Reading, selection: Selection) -> 
 
 def _labels_of(path: Path, reading: io.Reading) -> Volume:
     """Return the label map that gives the probabilities their grid and names, or else their own bare grid."""
-    is_stock, absolute = "probabilities.npy" in _members(path), path.absolute()
+    is_stock = "probabilities.npy" in _members(path)
+    absolute = path.absolute()
     folder = absolute.parent if is_stock else absolute.parent.parent
     for labels in candidates(folder).get(io.case_name(path), []):
         if labels != absolute and find_probabilities(labels) == absolute:
@@ -94,7 +95,8 @@ def _labels_of(path: Path, reading: io.Reading) -> Volume:
             f"{path}: nnU-Net stores no grid with its probabilities. Put their label map beside them."
         )
     with io.blaming(path), np.load(path) as stored:
-        shape, is_placed = tuple(stored["shape"].tolist()), bool(stored["has_orientation"])
+        shape = tuple(stored["shape"].tolist())
+        is_placed = bool(stored["has_orientation"])
         grid = Grid(shape, stored["affine"], has_orientation=is_placed)
     return Volume(Foreground.from_voxels(np.empty((0, len(shape))), 1, shape), grid)
 

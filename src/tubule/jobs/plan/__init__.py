@@ -56,16 +56,19 @@ def plan(
         The content of plan.json.
     """
     request = Request.of(dataset, options)
-    source, workers = request.source, replace(request.workers, scheduler=scheduler)
+    source = request.source
+    workers = replace(request.workers, scheduler=scheduler)
     if project := Project.find(source.path, plans):
-        addition, labels = Addition.choose(project, request, name), project_labels(source, project)
+        addition = Addition.choose(project, request, name)
+        labels = project_labels(source, project)
         cases = trained_cases(labels, project.folder)
     elif request.configuration or name:
         raise InputError(
             f"found no nnU-Net plans for {source.path}. Set nnUNet_preprocessed, or give --plans."
         )
     else:
-        labels, settings = source.open(labels_only=True), request.settings(Settings())
+        labels = source.open(labels_only=True)
+        settings = request.settings(Settings())
         cases = _training_cases(source, labels, settings)
 
     files = [] if out is None else _outputs(Path(out), labels)

@@ -89,10 +89,13 @@ def choose_patch(
         source += f", made small by --{settings.size}"
     notes: list[str] = []
     if settings.patch:
-        parent, source = _given(parent, settings.patch, axes, notes), "--patch"
+        parent = _given(parent, settings.patch, axes, notes)
+        source = "--patch"
     small = recipe is not None and not settings.patch
-    shape, names = measures.shape, measures.frame.axis_names(measures.ndim)
-    dimensions, context = shape.fractal_dimension[axes], shape.context_length[axes] * np.asarray(scale)
+    shape = measures.shape
+    names = measures.frame.axis_names(measures.ndim)
+    dimensions = shape.fractal_dimension[axes]
+    context = shape.context_length[axes] * np.asarray(scale)
     patches = {
         rule: plan_patch(parent, rule, dimensions=dimensions, context_length=context, small=small)
         for rule in RULES
@@ -180,7 +183,8 @@ def small_changes(
 
     def describe(layout: Layout, batch: int, settings: Settings) -> str:
         epochs, steps = settings.schedule(len(layout.patch))
-        patch, network = sides(np.take(layout.patch, np.argsort(axes))), layout.network
+        patch = sides(np.take(layout.patch, np.argsort(axes)))
+        network = layout.network
         return (
             f"{epochs} epochs of {steps} steps, each on {batch} patches of {patch}, with "
             f"{network.stages} stages from {network.options['features_per_stage'][0]} features"

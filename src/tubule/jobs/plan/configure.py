@@ -34,7 +34,8 @@ def configure(
     """
     if not re.fullmatch(r"[A-Za-z0-9]+([_.-][A-Za-z0-9]+)*", name):
         raise InputError(f"the name {name!r} must be letters and digits, with single _, . or - between them.")
-    plans, stock = project.plans(), project.configuration(parent)
+    plans = project.plans()
+    stock = project.configuration(parent)
     description = project.description()
     labels = {
         int(np.ravel(value)[0]): label for label, value in description["labels"].items() if label != "ignore"
@@ -50,7 +51,8 @@ def configure(
     layout = planned_layout(stock, len(labels))
     # For TIFF stacks nnU-Net reads the spacing from a file beside them, so it may know one where we do not.
     native = plans["original_median_spacing_after_transp"][-len(axes) :]
-    scale, source = native if measures.in_pixels else 1, f"{parent} in {plans['plans_name']}"
+    scale = native if measures.in_pixels else 1
+    source = f"{parent} in {plans['plans_name']}"
     pretrained = _pretrained_network(settings.pretrained) if settings.pretrained else None
     plan, patch = choose_patch(measures, layout, axes, settings, source, scale, pretrained)
 

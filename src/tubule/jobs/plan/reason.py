@@ -49,7 +49,8 @@ def _most_and_least(values: np.ndarray, names: np.ndarray, words: tuple[str, str
     >>> _most_and_least(np.array([0.223, 0.222, 0.1]), np.array(["x", "y", "z"]), ("most", "least"), 0.005)
     'most along the x and y axes and least along the z axis'
     """
-    below_highest, above_lowest = np.nanmax(values) - values, values - np.nanmin(values)
+    below_highest = np.nanmax(values) - values
+    above_lowest = values - np.nanmin(values)
     if np.nanmax(below_highest) < tie:
         return "about equally along all axes"
     is_highest = (below_highest < tie) & (below_highest <= above_lowest)

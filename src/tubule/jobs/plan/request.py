@@ -52,7 +52,8 @@ class Request:
             return {name: given[name] for name in _names(kind) if name in given}
 
         source = dataset if isinstance(dataset, Source) else Source(locate_dataset(Path(dataset)))
-        whole, defaults = asdict(given.get("settings", Settings())), asdict(Settings())
+        whole = asdict(given.get("settings", Settings()))
+        defaults = asdict(Settings())
         changes = {name: value for name, value in whole.items() if value != defaults[name]}
         hardware = replace(given.pop("hardware", AUTOMATIC), **of_kind(Hardware))
         return cls(

@@ -91,7 +91,8 @@ class Delivery:
         self, predictor: Predictor, claim: io.Claim, case: ScanFiles, *, progress: Progress = silent
     ) -> bool:
         """Write a case's files, unless they are finished. Returns whether it did."""
-        files, origin = self.wanted(case), self.origin | {"image": case.digest(), "spacing": self.spacing}
+        files = self.wanted(case)
+        origin = self.origin | {"image": case.digest(), "spacing": self.spacing}
         old_record = self._migrate(claim, case)
         if not claim.overwrite and self._is_finished(claim, case, origin, old_record):
             return False

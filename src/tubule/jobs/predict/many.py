@@ -45,7 +45,8 @@ class Predictions:
 
     def require_all(self) -> None:
         """Raise one error that lists every failure."""
-        lines, total = list(self.failures.values()), len(self.failures) + len(self.files)
+        lines = list(self.failures.values())
+        total = len(self.failures) + len(self.files)
         if lines:
             heading = [f"{len(lines)} of {total} cases failed:"] if total > 1 else []
             raise InputError("\n".join(heading + lines))

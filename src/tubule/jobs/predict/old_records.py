@@ -23,7 +23,8 @@ class OldRecord:
     @classmethod
     def of(cls, labels: Path) -> "OldRecord | None":
         """Return the record of a label file. One that is damaged or unfinished proves nothing, and is None."""
-        own, whole_folder = labels.parent / _NAME / f"{labels.name}.json", labels.parent / f"{_NAME}.json"
+        own = labels.parent / _NAME / f"{labels.name}.json"
+        whole_folder = labels.parent / f"{_NAME}.json"
         try:
             if own.exists():
                 stored = read_json(own)

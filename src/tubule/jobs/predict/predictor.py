@@ -120,7 +120,8 @@ class Predictor:
         from tubule.integrations.nnunet.devices import choose_device
         from tubule.integrations.nnunet.model import Model
 
-        self.device, self._threads = choose_device(hardware.device), hardware.threads
+        self.device = choose_device(hardware.device)
+        self._threads = hardware.threads
         self._step, self._exact, self._force = step, exact, force
         self._orientation = orientation and checked_codes(orientation)
         self._models = [
@@ -246,7 +247,9 @@ class Predictor:
         if isinstance(scan, Image | Volume):
             grid = scan.grid if spacing is None or scan.grid.has_spacing else scan.grid.with_spacing(spacing)
             return Image(scan.array.reshape(-1, *grid.shape), grid)
-        array, first, count = np.asarray(scan), self._models[0], len(self.channels)
+        array = np.asarray(scan)
+        first = self._models[0]
+        count = len(self.channels)
         if array.ndim == first.ndim:
             array = array[None]
         if array.ndim != first.ndim + 1 or array.dtype.kind not in "biuf" or not array.size:

@@ -92,7 +92,8 @@ def review(
         _listening(port) as listener,
         opened(source, out, images=images, atlas=atlas, bare=bare, reading=reading) as session,
     ):
-        key, origin = secrets.token_urlsafe(24), f"http://127.0.0.1:{listener.getsockname()[1]}"
+        key = secrets.token_urlsafe(24)
+        origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
         gate = Gate(application(session, key), key)
         # The access log would hold the key.
         config = uvicorn.Config(

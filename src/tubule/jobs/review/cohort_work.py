@@ -46,7 +46,8 @@ def survey(preparer: Preparer, maps: Mapping[str, Path], rated: set[str], send: 
         except (InputError, MemoryError) as error:
             send(Surveyed(name, str(error) or f"{path}: there is not enough memory for it."))
             continue
-        table, rating = preparer.table, Rating.of(start.expected_dice, start.note) if start else None
+        table = preparer.table
+        rating = Rating.of(start.expected_dice, start.note) if start else None
         new = {value: table.names[value] for value in table.names.keys() - known.keys() - table.made}
         send(Surveyed(name, None, outline_digest(volume.foreground), rating, new))
 

@@ -39,7 +39,8 @@ class Gate:
         await (self._answer(scope) or self._app)(scope, receive, send_guarded)
 
     def _answer(self, scope: Scope) -> Response | None:
-        headers, given = Headers(scope=scope), scope["path"].removeprefix("/").partition("/")[0].encode()
+        headers = Headers(scope=scope)
+        given = scope["path"].removeprefix("/").partition("/")[0].encode()
         host = headers.get("host", "")
         if _LOOPBACK.fullmatch(host) and headers.get("origin") in (None, f"http://{host}"):
             if secrets.compare_digest(given, self._key.encode()):

@@ -129,7 +129,9 @@ class OpenCase:
 
     def apply(self, request: Request) -> None:
         """Carry out an action of the page. If that raises `InputError`, nothing has changed."""
-        editor, action, log = self.editor, request["action"], self.log
+        editor = self.editor
+        action = request["action"]
+        log = self.log
         check_choice("action", action, ACTIONS)
         editor.names, corrections, undone = self.table.named, log.corrections, log.undone
         if action == "undo":
@@ -137,14 +139,13 @@ class OpenCase:
             corrections, undone = corrections[:-1], [*undone, corrections[-1]]
         elif action == "redo":
             editor.redo()
-            corrections, undone = [*corrections, undone[-1]], undone[:-1]
+            corrections = [*corrections, undone[-1]]
+            undone = undone[:-1]
         elif action not in ("confirm", "reopen"):
             chosen = request.get("selection")
             self._correct(action, chosen, request)
-            corrections, undone = (
-                [*corrections, self._entry(editor.steps[-1], chosen and chosen.get("point"))],
-                [],
-            )
+            corrections = [*corrections, self._entry(editor.steps[-1], chosen and chosen.get("point"))]
+            undone = []
         self.log = replace(
             log,
             corrections=corrections,

@@ -91,7 +91,8 @@ class Preparer:
     @lazy
     def _is_cohort_named(self) -> bool:
         """Whether nearly all of a sample of the cases are more than binary masks."""
-        sample, masks = self.cohort[:: math.ceil(len(self.cohort) / _SAMPLED)], 0
+        sample = self.cohort[:: math.ceil(len(self.cohort) / _SAMPLED)]
+        masks = 0
         for path in sample:
             with suppress(InputError):
                 masks += are_binary_masks([self.read(path).foreground.classes.tolist()])

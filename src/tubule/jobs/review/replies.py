@@ -22,7 +22,8 @@ def geometry(case: OpenCase) -> dict[str, Any]:
     """Return what no correction changes: the grid, and the runs of all voxels that can have a label."""
     editor = case.editor
     grid, support = editor.grid, editor.support
-    runs, middle = np.column_stack([support.runs, support.values]), np.array(support.shape3) // 2
+    runs = np.column_stack([support.runs, support.values])
+    middle = np.array(support.shape3) // 2
     if support.count:
         middle = support.voxels[middle_of(editor, editor.scaffold.numbers)]
     return {
@@ -44,7 +45,10 @@ def geometry(case: OpenCase) -> dict[str, Any]:
 
 def state(case: OpenCase) -> dict[str, Any]:
     """Return the labels as they are now, with the lists beside them."""
-    editor, log, names, number = case.editor, case.log, case.table.names, _numbering(case)
+    editor = case.editor
+    log = case.log
+    names = case.table.names
+    number = _numbering(case)
     changes = [
         {
             "old": None if change.old is None else number(change.old),
@@ -85,9 +89,12 @@ def state(case: OpenCase) -> dict[str, Any]:
 
 def selection(case: OpenCase, request: Request) -> dict[str, Any]:
     """Return a selection's voxels, with what can be done to it."""
-    editor, chosen, number = case.editor, case.select(request), _numbering(case)
+    editor = case.editor
+    chosen = case.select(request)
+    number = _numbering(case)
     editor.names = case.table.named
-    topology, on_axis = editor.scaffold.skeleton.topology, chosen[editor.scaffold.numbers]
+    topology = editor.scaffold.skeleton.topology
+    on_axis = chosen[editor.scaffold.numbers]
     labels, counts = np.unique(editor.labels[chosen], return_counts=True)
     ranked = ranked_names(editor, chosen, case.likeliest)
     ranked.pop(case.table.value_of(UNNAMED) or 0, None)

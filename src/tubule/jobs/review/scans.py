@@ -50,7 +50,8 @@ class Scan:
 
     def describe(self, labels: Foreground) -> dict[str, Any]:
         """Return what the page needs to show planes, with a window that suits the vessels and what is near."""
-        rng, shape = np.random.default_rng(0), np.array(labels.shape3)
+        rng = np.random.default_rng(0)
+        shape = np.array(labels.shape3)
         points = rng.integers(0, shape, (_SAMPLES, 3))
         if labels.count:
             points = labels.voxels[rng.integers(0, labels.count, _SAMPLES)]
@@ -93,7 +94,8 @@ class Scan:
 
 def planes_of(grid: Grid) -> list[dict[str, Any]]:
     """Say how to show slices: each one's `axis`, and the `matrix` from (0, row, column) to right and up."""
-    spacing, shape = np.array((1, *grid.spacing)[-3:]), (1, *grid.shape)[-3:]
+    spacing = np.array((1, *grid.spacing)[-3:])
+    shape = (1, *grid.shape)[-3:]
 
     def plane(
         title: str, axis: int, right: tuple[int, int], up: tuple[int, int], sides: str

@@ -49,7 +49,10 @@ class Session:
     """The cases of a queue, of which only a few are in memory. A case is given by its `id`."""
 
     def __init__(self, queue: CaseQueue, images: Mapping[str, tuple[Path, ...]] | None) -> None:
-        self.queue, self.store, self.names, self._images = queue, queue.store, list(queue.maps), images
+        self.queue = queue
+        self.store = queue.store
+        self.names = list(queue.maps)
+        self._images = images
         self._locks = {name: (threading.Lock(), threading.Lock()) for name in self.names}
         self._cases: OrderedDict[str, _Loaded] = OrderedDict()
         self._scans: OrderedDict[str, Scan] = OrderedDict()

@@ -87,7 +87,9 @@ class Store:
     """
 
     def __init__(self, folder: Path, claim: Claim) -> None:
-        self.folder, self.atlas_file, self._claim = folder, folder / _ATLAS, claim
+        self.folder = folder
+        self.atlas_file = folder / _ATLAS
+        self._claim = claim
         self.given, self.declared = set[int](), Declared()
         self.images: Path | None = None
         self.worked: dict[str, Worked] = {}
@@ -104,7 +106,8 @@ class Store:
             stored = check_format(io.read_json(folder / _CLASSES), FORMAT, folder / _CLASSES)
             with io.blaming(folder / _CLASSES):
                 names = {int(value): str(name) for value, name in stored["names"].items()}
-                self.table, self.learned_over = ClassTable(names, set(stored["made"])), stored["learned_over"]
+                self.table = ClassTable(names, set(stored["made"]))
+                self.learned_over = stored["learned_over"]
         self._stored_names: dict[int, str] | None = None
 
     def _refuse_foreign(self) -> None:
@@ -140,7 +143,8 @@ class Store:
 
     def save(self, log: CaseLog, volume: Volume) -> None:
         """Store a case. Wherever this is cut off, there is a log, and a label file that exists agrees with it."""
-        path, earlier = self.folder / log.output, self.confirmed_file(log.case)
+        path = self.folder / log.output
+        earlier = self.confirmed_file(log.case)
         if path.exists() and not earlier:
             raise InputError(f"{path} was put there by something else. Move it away.")
         with self._saving:

@@ -132,7 +132,8 @@ def _train_in_project(request: Request, folds: str, plans: str | None, name: str
             f"found no nnU-Net plans for {request.source.path}. Give -o OUT to prepare the data there, or "
             "point to a preprocessed project with nnUNet_preprocessed or --plans."
         )
-    addition, chosen = Addition.choose(project, request, name), project.folds(folds)
+    addition = Addition.choose(project, request, name)
+    chosen = project.folds(folds)
     name, refine = addition.name, request.refine is not False
     project.description()  # Refuses regions before anyone is sent to preprocess them.
     _require_preprocessed(project, addition.parent)
@@ -210,7 +211,8 @@ def _result(
 
 def _material(source: Source, project: Project, name: str) -> Material:
     """Return a project's cases, with their images if the raw folder has all and the network needs no more."""
-    dataset, configuration = project_labels(source, project), project.configuration(name)
+    dataset = project_labels(source, project)
+    configuration = project.configuration(name)
     known = [path.stem for path in (project.folder / configuration["data_identifier"]).glob("*.pkl")]
     if missing := sorted(set(known) - set(dataset.cases)):
         raise InputError(
@@ -232,7 +234,8 @@ def _log_plan(plan: Plan) -> None:
 
 
 def _require_preprocessed(project: Project, name: str) -> None:
-    plans, data = project.plans(), project.folder / project.configuration(name)["data_identifier"]
+    plans = project.plans()
+    data = project.folder / project.configuration(name)["data_identifier"]
     if not any(data.glob("*.pkl")):
         raise InputError(
             f"{data} holds no preprocessed cases. Run nnUNetv2_preprocess with "

@@ -90,7 +90,10 @@ def _held_out(
     folds: Sequence[Examples], recogniser: Recogniser
 ) -> tuple[list[tuple[Examples, list[str]]], list[str]]:
     """Return each fold with the cases that it scores, and what a reader must know of its pretrained model."""
-    held_out, taken, known, is_complete = [], set[str](), [], True
+    held_out = []
+    taken = set[str]()
+    known = []
+    is_complete = True
     for examples in folds:
         names = {
             case: examples.material.names[case] for case in examples.split["validation"] if case not in taken
@@ -132,7 +135,8 @@ def _folds_section(held_out: Sequence[tuple[Examples, list[str]]]) -> Section:
 
 def _refined_apart(examples: Examples, cases: Sequence[str]) -> Iterator[tuple[str, Refined]]:
     """Refine each half of a fold's validation cases with the steps that help on the other half."""
-    material, atlas = examples.material, Atlas.load(examples.fold.atlas)
+    material = examples.material
+    atlas = Atlas.load(examples.fold.atlas)
     leader = {name: group[0] for group in material.groups for name in group}
     groups: dict[str, list[str]] = {}
     for case in cases:

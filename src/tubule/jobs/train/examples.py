@@ -89,7 +89,9 @@ class Examples:
 
     def read(self, case: str, *, predict: bool = True) -> Example:
         """Return a case, with `predict` together with the network's labels."""
-        dataset, name, path = self.material.dataset, self.material.names[case], self.file(case)
+        dataset = self.material.dataset
+        name = self.material.names[case]
+        path = self.file(case)
         image, truth = dataset.read(name) if self.material.predicts else (None, dataset.read_labels(name))
         truth = Volume(truth.foreground, truth.grid, dataset.names or truth.names)
         if not predict or not (image or path.exists()):

@@ -38,10 +38,13 @@ def learn_fold_atlas(examples: Examples) -> None:
     """Write the fold's atlas, unless it has one."""
     if examples.fold.atlas.exists():
         return
-    settings, ignore = read_record(examples.fold.record)["settings"], examples.material.dataset.ignore
+    settings = read_record(examples.fold.record)["settings"]
+    ignore = examples.material.dataset.ignore
     train, validation = lessons_and_trials(examples)
     log.info(f"Learning the atlas from {counted(len(train), 'training case')}.")
-    lessons, spent, allowance = [], 0.0, _ALLOWANCES[Settings.stored(settings).size]
+    lessons = []
+    spent = 0.0
+    allowance = _ALLOWANCES[Settings.stored(settings).size]
     with examples.progress("Predicting training cases", len(train)) as advance:
         for case in train:
             lessons.append(_bounded(examples.read(case, predict=spent < allowance)))

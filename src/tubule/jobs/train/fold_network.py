@@ -32,7 +32,8 @@ def train_network(
     """
     from tubule.integrations.nnunet import devices, launch
 
-    folder, configuration = project.fold(name, fold), project.configuration(name)
+    folder = project.fold(name, fold)
+    configuration = project.configuration(name)
     if Network(configuration["architecture"]).stages < 2:
         raise InputError(
             f"the images are too small for a U-Net: the patch would be {configuration['patch_size']}."
@@ -83,7 +84,8 @@ class _Display(ExitStack):
     def after_step(self) -> None:
         self._left -= 1
         if self._advance is None:
-            self._start, self._left_at_start = time.monotonic(), self._left
+            self._start = time.monotonic()
+            self._left_at_start = self._left
             self._advance = self.enter_context(self._progress("Training", self._left + 1))
         self._advance()
 

@@ -46,7 +46,8 @@ class Scorer:
         """Return the answer, the view and the tables of a report, given what refining changed in each case."""
         cases = self._cases()
         images = {name: self.dataset.cases[name].images for name in cases}
-        options, threads = scoring_options(self.dataset), self.request.hardware.threads
+        options = scoring_options(self.dataset)
+        threads = self.request.hardware.threads
         return score_sections(evaluation, cases, options, images, changes=changes, threads=threads)
 
     def _cases(self) -> dict[str, CaseFiles]:

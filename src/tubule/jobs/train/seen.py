@@ -123,7 +123,8 @@ class Recogniser:
         """Add the cases that a fold has trained on itself, unless they are stored."""
         if "images" in _stored(fold):
             return
-        digests, names = self._digests(cases), frozenset(cases if self.keeps_names else ())
+        digests = self._digests(cases)
+        names = frozenset(cases if self.keeps_names else ())
         own = Seen(frozenset(digests.values()), names, names.difference(digests))
         inherited = self.before(fold).to_json()
         write_json(fold.seen, {"format_version": FORMAT, **own.to_json(), "pretrained": inherited})

@@ -23,11 +23,14 @@ def validate(examples: Examples, project: Project) -> None:
     fold, material = examples.fold, examples.material
     if fold.summary.exists():
         return
-    labels, cases, scores = project.description()["labels"], examples.split["validation"], {}
+    labels = project.description()["labels"]
+    cases = examples.split["validation"]
+    scores = {}
     classes = range(1, project.network_ends()[1])
     with examples.progress("Validating", len(cases)) as advance:
         for case in cases:
-            example, path = examples.read(case), fold.validation / (case + material.ending)
+            example = examples.read(case)
+            path = fold.validation / (case + material.ending)
             assert example.labels is not None
             truth, prediction = map(material.staged, (example.truth, example.labels))
             write_labels(path, prediction.foreground, like=prediction.grid)

@@ -158,7 +158,8 @@ class Workspace:
 
     def add(self, name: str, settings: Settings) -> Plan:
         """Plan a configuration, after letting nnU-Net plan the data set if it has not yet."""
-        project, stored = self.project, self.out / "plans" / f"{name}.json"
+        project = self.project
+        stored = self.out / "plans" / f"{name}.json"
         with FileLock(self.out / ".lock"):
             if not project.plans_file.exists():
                 from tubule.integrations.nnunet import preparation

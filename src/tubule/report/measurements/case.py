@@ -67,7 +67,8 @@ def pack_case(tables: Measurements, labels: Volume, image: Image | None = None) 
 
 def _stretches(tables: Measurements) -> Columns:
     """Return where each branch's sections start and stop along its vessel."""
-    rows, distances = tables.profiles["branch"] - 1, tables.profiles["vessel_distance"]
+    rows = tables.profiles["branch"] - 1
+    distances = tables.profiles["vessel_distance"]
     start, stop = np.full((2, len(tables.branches["branch"])), np.nan)
     np.fmin.at(start, rows, distances)
     np.fmax.at(stop, rows, distances)

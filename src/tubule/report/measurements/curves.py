@@ -64,7 +64,8 @@ def curves_of(tables: Measurements) -> Curves:
     is_essential[: len(measured)] = _is_named(sections, measured, lesions)
 
     order = np.lexsort([distance, vessel])
-    is_essential, is_known = is_essential[order], np.isfinite(diameters[order, 0])
+    is_essential = is_essential[order]
+    is_known = np.isfinite(diameters[order, 0])
     is_essential |= (is_known != np.roll(is_known, 1)) | (is_known != np.roll(is_known, -1))
     return Curves(vessel[order], distance[order], points[order], diameters[order], is_essential)
 
@@ -109,7 +110,8 @@ def _diameters(sections: Columns, dissections: Columns) -> np.ndarray:
 
 def _is_named(sections: Columns, diameters: np.ndarray, lesions: Columns) -> np.ndarray:
     """Flag the sections in lesions, and each branch's extremes, among which are those of its vessel and class."""
-    branch, is_named = sections["branch"], np.zeros(len(diameters), bool)
+    branch = sections["branch"]
+    is_named = np.zeros(len(diameters), bool)
     for values in (diameters[:, 0], -diameters[:, 0]):
         rows = least_rows(branch, values, branch.max(initial=0) + 1)
         is_named[rows[rows >= 0]] = True

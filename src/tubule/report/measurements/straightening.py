@@ -64,7 +64,8 @@ class Ribbon:
     def section(self, distance: float, offsets: np.ndarray) -> np.ndarray:
         """Return the (W, W, 3) points of a cross-section. The strip runs through its middle row."""
         step = self.step_at(distance)
-        across, aside = self.across[step], np.cross(self.tangents[step], self.across[step])
+        across = self.across[step]
+        aside = np.cross(self.tangents[step], self.across[step])
         return self.centres[step] + offsets[:, None] * across + offsets[:, None, None] * aside
 
 

@@ -69,7 +69,8 @@ def pack_strips(
 
 
 def _cut(row: int, tables: Measurements, curves: Curves, labels: Volume, image: Image) -> _Strip:
-    value, own = tables.vessels["class"][row], curves.rows_of(row + 1)
+    value = tables.vessels["class"][row]
+    own = curves.rows_of(row + 1)
     lesions = np.flatnonzero(tables.lesions["vessel"] == row + 1)
     voxel, face = min(image.grid.spacing), _face(labels.grid)
     widths = np.append(curves.diameters[own], tables.lesions["diameter"][lesions])
@@ -124,7 +125,8 @@ def _sections(row: int, lesions: np.ndarray, tables: Measurements, ribbon: Ribbo
 
 def _best_angle(lumen: np.ndarray, kind: str) -> float:
     """Return the turn at which the ribbon cuts an aneurysm where it is widest, and a stenosis where narrowest."""
-    angles, middle = np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS, (len(lumen) - 1) / 2
+    angles = np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS
+    middle = (len(lumen) - 1) / 2
     along = np.arange(len(lumen)) - middle
     rows, columns = (np.rint(middle + np.outer(part(angles), along)).astype(int) for part in (np.sin, np.cos))
     chords = lumen[rows, columns].sum(axis=1)
