@@ -120,7 +120,7 @@ def main(kept, sizes, folds):
         scores = []
         for fold in range(folds):
             others = [brain for number, brain in enumerate(brains) if number % FOLDS != fold]
-            if not (atlas := kept / f"atlas_{size}_{fold}.npz").exists():
+            if not (atlas := kept / f"{size}_{fold}.npz").exists():
                 Atlas.learn(np.roll(others, -fold * len(others) // FOLDS)[:size]).save(atlas)
             for truth in brains[fold::FOLDS]:
                 with tempfile.TemporaryDirectory() as folder:

@@ -115,7 +115,7 @@ def few():
 
 
 def mechanisms():
-    from tubule.refining import applying, namer
+    from tubule.refining import applying, namer, teaching
 
     def with_namer(**changes):
         return lambda atlas: replace(
@@ -139,6 +139,11 @@ def mechanisms():
     }.items():
         with patch:
             print_dice(title, named(patients.upright))
+    fold_atlas.cache_clear()
+    with mock.patch.object(teaching, "_BALANCE", 0), mock.patch.dict(os.environ):
+        os.environ.pop("ATLASES", None)
+        print_dice("Drawing short classes more often", named(patients.upright))
+    fold_atlas.cache_clear()
 
 
 def harm():

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
-NAMES = sorted({path.stem for path in FOLDER.glob("*.py")} - {"run", "harness", "peers"})
+NAMES = sorted({path.stem for path in FOLDER.glob("*.py")} - {"run", "harness", "patients", "peers"})
 
 
 def main(names):
