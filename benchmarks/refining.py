@@ -48,24 +48,31 @@ def brains():
 
 
 @cache
-def fold_atlas(fold, count):
+def fold_atlas(fold, count, with_names=False):
     """Of 12 cases, or of the first few of them, from a different place in each fold."""
-    kept = Path(os.environ["ATLASES"], f"{count}_{fold}.npz") if "ATLASES" in os.environ else None
+    kept = (
+        Path(os.environ["ATLASES"], f"{count}_{fold}.npz")
+        if "ATLASES" in os.environ and not with_names
+        else None
+    )
     if kept and kept.exists():
         return Atlas.load(kept)
     others = [volume for number, volume in enumerate(brains()) if number % FOLDS != fold]
+    if with_names:
+        names = io.read_names(harness.DATA / "topbrain" / "dataset.json")
+        others = [replace(volume, names=names) for volume in others]
     atlas = Atlas.learn((others[4 * fold :] + others[: 4 * fold])[:count])
     if kept:
         atlas.save(kept)
     return atlas
 
 
-def named(show, count=12, change=lambda atlas: atlas):
+def named(show, count=12, change=lambda atlas: atlas, with_names=False):
     """Yield each patient's truth as it is shown, and the result for its bare mask; None if that is refused."""
     for number, volume in enumerate(brains()):
         truth = show(volume, number)
         try:
-            yield truth, refine(patients.bare(truth), change(fold_atlas(number % FOLDS, count)))
+            yield truth, refine(patients.bare(truth), change(fold_atlas(number % FOLDS, count, with_names)))
         except InputError:
             yield truth, None
 
@@ -112,6 +119,7 @@ def few():
     harness.print_header("Atlas", "Mean Dice", "Worst case", "Refused")
     print_dice("Of 3 cases", named(patients.upright, 3))
     print_dice("Of 1 case", named(patients.upright, 1))
+    print_dice("Of 1 case whose classes have names", named(patients.upright, 1, with_names=True))
 
 
 def mechanisms():

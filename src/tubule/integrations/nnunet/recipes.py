@@ -48,12 +48,12 @@ class Recipe:
 # In 3D the others' widths are multiples of 16, which Winograd's convolution needs.
 # A picture's patch holds most of its classes anyway, and drawing by class would only make rare ones too likely.
 QUICK = {
-    2: Recipe(256**2, (8, 16, 24, 48, 96, 128), (1, 1, 2), 4, epochs=14, steps=100, by_class=False, merged=0),
-    3: Recipe(40**3, (8, 32, 48, 96), (1, 1, 2), 3, epochs=13, steps=100, by_class=True, merged=0.25),
+    2: Recipe(256**2, (8, 16, 24, 48, 96, 128), (1, 1, 2), 4, epochs=17, steps=100, by_class=False, merged=0),
+    3: Recipe(40**3, (8, 32, 48, 96), (1, 1, 2), 3, epochs=16, steps=100, by_class=True, merged=1),
 }
 MEDIUM = {
     2: replace(QUICK[2], voxels=320**2, features=(16, 24, 48, 96, 128, 192, 192), epochs=36, steps=150),
-    3: replace(QUICK[3], voxels=64**3, features=(16, 32, 64, 96, 128), batch=2, epochs=25, steps=100),
+    3: replace(QUICK[3], voxels=64**3, features=(16, 32, 64, 96, 128), batch=2, epochs=25, merged=0.5),
 }
 _FIRST = Recipe(
     40**3,
