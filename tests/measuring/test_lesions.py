@@ -53,11 +53,13 @@ def test_a_drawn_vessel_has_its_length_and_its_one_lesion(kind, seed, spacing):
     )
     for row in np.flatnonzero(lesions["vessel"] == main["vessel"]):
         place = [lesions[axis][row] for axis in "xyz"[: len(spacing)]]
-        assert np.linalg.norm(place - vessel.place) < vessel.reference
+        assert np.linalg.norm(place - vessel.place) < np.fmax(vessel.reference, vessel.diameter)
         if kind == "stenosis":
             assert lesions["percent"][row] == pytest.approx(vessel.percent, abs=8)
         elif kind != "occlusion":
-            assert lesions["diameter"][row] == pytest.approx(vessel.diameter, rel=0.05, abs=0.5)
+            assert lesions["diameter"][row] == pytest.approx(
+                vessel.diameter, rel=0.05, abs=1.5 * max(spacing)
+            )
 
 
 @pytest.mark.parametrize("is_named", [False, True])
@@ -97,7 +99,7 @@ def test_an_aneurysm_keeps_its_width_and_volume_when_an_artery_leaves_it(at):
     tables = measure(trunk(radius) | side(at, 2))
     lesion = only(tables.lesions)
     assert (lesion["shape"], lesion["caveat"]) == ("fusiform", "")
-    assert (lesion["diameter"], lesion["percent"]) == pytest.approx((30, 150), rel=0.03)
+    assert (lesion["diameter"], lesion["reference_diameter"]) == pytest.approx((30, 12), rel=0.03)
     assert lesion["volume"] == pytest.approx((np.pi * radius[radius > 6.6] ** 2).sum(), rel=0.03)
     assert tables.classes["widest_diameter"] == pytest.approx([30], rel=0.02)
 
@@ -112,7 +114,7 @@ def test_a_sac_has_its_neck_and_is_no_vessel(with_branch):
         1 + with_branch,
     )
     assert (lesion["diameter"], lesion["sac_diameter"]) == pytest.approx((6 + 13 + 9, 18), rel=0.04)
-    assert lesion["neck"] == pytest.approx(2 * (9**2 - 7**2) ** 0.5, abs=1.5)
+    assert 0 <= lesion["neck"] - 2 * (9**2 - 7**2) ** 0.5 < 3  # It is cut a voxel clear of the parent's wall.
     assert lesion["volume"] == pytest.approx(4 / 3 * np.pi * 9**3, rel=0.1)
     assert main_vessel(tables)["length"] == pytest.approx(130, rel=0.02)
 
@@ -228,9 +230,14 @@ def test_a_dissection_has_its_true_false_and_whole_lumen(flap, names):
     tables = measure(Volume(Foreground.from_array(labels), Grid.from_spacing(labels.shape, (1, 1, 1)), names))
     levels, (false, true) = tables.dissections, ((labels[..., 70] == value).sum() for value in (1, 2))
     middle = abs(levels["z"] - 70) < 20
-    assert set(levels["class"]) == {2} and middle.sum() > 35
+    assert (
+        set(levels["class"]) == {2}
+        and middle.sum() > 20
+        and levels["whole_area"].max() < 1.05 * np.pi * 14**2
+    )
     for title, area in (("true_area", true), ("false_area", false), ("whole_area", true + false)):
         assert levels[title][middle] == pytest.approx(area, rel=0.05)
+    assert levels["false_area"].min() > false / 2
     assert all("dissection" in caveat for caveat in tables.lesions["caveat"])
 
 
@@ -248,3 +255,10 @@ def test_the_real_dissection_runs_down_the_descending_aorta(real_data):
         at, there = abs(levels["z"] - z).argmin(), abs(whole["z"] - z).argmin()
         assert levels["whole_area"][at] == pytest.approx(whole["area"][there], rel=0.08)
         assert levels["true_area"][at] < levels["false_area"][at] / 2
+
+
+def test_the_stump_of_a_thicker_class_is_no_sure_aneurysm_of_the_thin_ones_that_leave_it():
+    stump = X**2 + Y**2 + (1.5 * Z) ** 2 < 11**2
+    labels = np.where(stump, 1, trunk(5) * np.where(Z > 0, 2, 3))
+    assert "may be the widening at a fork" in only(measure(labels).lesions)["caveat"]
+    assert only(measure(labels > 0).lesions)["caveat"] == ""

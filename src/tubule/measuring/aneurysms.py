@@ -40,6 +40,9 @@ _SIDE_BY_SIDE, _NO_DEEPER = 1.1, 1.4
 """A fork explains a section up to this many times its vessels' widths in sum, and this many references deep.
 A 2D picture has no depth. There, the stretch is no longer than that many of its widths."""
 
+_STUB = 0.8
+"""What is shorter than this share of its width shows no course of its own."""
+
 _LONGEST = 10.0
 """A stretch of more than this many reference diameters is too far from the healthy lumen to be judged by it."""
 
@@ -179,5 +182,18 @@ def _doubt(around: Surroundings, lesion: Lesion) -> None:
         is_flat = lesion.length < _NO_DEEPER * lesion.diameter
     else:
         is_flat = not sections.min_diameter[worst] > _NO_DEEPER * reference
-    if is_flat and lesion.diameter < _SIDE_BY_SIDE * (reference + sides):
+    if (is_flat and lesion.diameter < _SIDE_BY_SIDE * (reference + sides)) or _is_a_stub(around, lesion):
         lesion.doubts.add(caveats.AT_FORK)
+
+
+def _is_a_stub(around: Surroundings, lesion: Lesion) -> bool:
+    """Tell whether the widening is all that is left of a thicker class, judged by the thin ones that leave it."""
+    vessels = around.spans.of_section
+    own = vessels[lesion.worst]
+    start, end = around.spans.along[own]
+    near = vessels[around.within(lesion.first, lesion.last, lesion.diameter)]
+    if end - start > _STUB * lesion.diameter or (near == own).all():
+        return False
+    # A true aneurysm may pass through a short class, such as a zone of the aorta.
+    wide = vessels[lesion.run][around.ratios[lesion.run] > 1 + _LEAST_ANEURYSM]
+    return bool(lesion.length < _STUB * lesion.diameter or (wide == own).all())

@@ -69,9 +69,8 @@ def pair_arms(topology: Topology, legs: Legs) -> Pairing:
     # A vessel that leaves the scan and comes back is not closed.
     indices = cutter.to_indices(legs.courses.points[legs.ends])
     to_face = (np.minimum(indices, np.array(cutter.lumen.shape) - 1 - indices) - 1) * cutter.grid.spacing
-    is_inside = to_face.min(axis=1) > np.maximum(legs.radii[legs.ends], arms.calibres) + np.where(
-        at_tip, min(cutter.grid.spacing), -np.inf
-    )
+    widths = np.maximum(legs.radii[legs.ends], arms.calibres)
+    is_inside = to_face.min(axis=1) > widths + min(cutter.grid.spacing)
     tips, opposites = _across_gaps(legs, arms, partners, at_tip, np.where(is_inside, pieces, -1))
     # Nor is there a vessel between two trees that both start there, as across the root of the aorta.
     is_root = np.zeros(count, bool)

@@ -22,6 +22,9 @@ _ONE_WALL, _FLATTEST = 0.93, 1.6
 _LEAST_WHOLE = 10.0
 """In voxels. In a thinner whole, two round vessels that touch look no different."""
 
+_ALONG = np.cos(np.radians(45))
+"""A level counts only where both lumens run along the whole, and not where one turns into the other."""
+
 _NAMED = re.compile(r"(?<![a-z])(true|false)(?![a-z])", re.IGNORECASE)
 
 
@@ -85,6 +88,12 @@ def find_dissections(survey: Survey, classes: np.ndarray, names: Mapping[int, st
     return found
 
 
+def _is_shared(survey: Survey, sections: np.ndarray) -> np.ndarray:
+    """Flag the sections of which another line of the same class has claimed a part."""
+    classes = survey.kin[:, 2]
+    return classes[survey.cuts.beside[sections]] == classes[survey.stations.lumen[sections]]
+
+
 def _levels(survey: Survey, own: np.ndarray, others: np.ndarray, is_named: bool) -> Dissection | None:
     """Cut two lumens in the same planes, at right angles to the axis of the whole."""
     lumens, stations, places = survey.lumens, survey.stations, survey.course.points
@@ -126,7 +135,10 @@ def _levels(survey: Survey, own: np.ndarray, others: np.ndarray, is_named: bool)
         is_round &= diameters > _LEAST_WHOLE * survey.voxel
         if (axis.steps / diameters)[is_round].sum() < _SHORTEST:
             return None
-    kept = (whole.marks == 0) & np.isfinite(true_area + false_area)
+    kept = (whole.marks == 0) & np.isfinite(true_area + false_area) & ~_is_shared(survey, own)
+    kept &= lumens.of_voxel[lumens.voxels_at(beside)] == false[:, 0]  # Else the false lumen has ended.
+    for sections in (own, nearest):
+        kept &= abs(dots(normals, survey.normals[sections])) > _ALONG
     centres = np.where(are_joined[:, None], whole.centroids, (places[own] + beside) / 2)
     columns = own, nearest, centres, true_area, false_area, np.where(are_joined, greatest, np.nan)
     return Dissection._make(column[kept] for column in columns) if kept.any() else None

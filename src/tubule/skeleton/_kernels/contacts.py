@@ -133,6 +133,7 @@ def judge_contacts(space: Space, pairs: np.ndarray, starts: np.ndarray) -> Conta
             other_course == course == _PASSES
             or (two_tubes and ratio < NECK)
             or (divides and course != _ENDS_BESIDE)
+            or (divides and is_septum[contact] and other_course == _PASSES)
         ):
             kinds[contact] = WALL
     return Contacts(kinds, widths, normals, branch_sides, has_course, is_septum)
