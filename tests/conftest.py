@@ -1,6 +1,15 @@
+import locale
 from pathlib import Path
 
 import pytest
+
+
+@pytest.fixture(autouse=True)
+def same_locale():
+    """Some compiled libraries leave the process in the C locale, where later tests would read files as ASCII."""
+    before = locale.setlocale(locale.LC_CTYPE)
+    yield
+    locale.setlocale(locale.LC_CTYPE, before)
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ Without arguments it draws those of generated vessels. Those of refining and of 
 """
 
 import io
+import json
 import shutil
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from tubule.dataset import open_dataset
 from tubule.drawing import encoded
 from tubule.io import list_cases, onto_grid, to_lps
 from tubule.jobs.evaluate.files import read_evaluation
+from tubule.metrics import Scores
 from tubule.phantoms import Phantom, Tube
 from tubule.volume import Grid, Image, Volume
 
@@ -51,7 +53,7 @@ def save(figure: Figure | bytes, path: Path) -> None:
 
 
 def coloured(labels: np.ndarray, opacity: float = 1.0) -> np.ndarray:
-    colours = [(*to_rgb(class_colour(value)), opacity) for value in range(1, labels.max() + 1)]
+    colours = [(*to_rgb(class_colour(value)), opacity) for value in range(1, int(labels.max()) + 1)]
     return np.array([(1, 1, 1, 0), *colours])[labels]
 
 
@@ -221,6 +223,42 @@ def refining(run: Path, dataset: Path, case: str | None = None) -> Figure:
     return figure
 
 
+def story(run: Path, dataset: Path, case: str | None = None) -> Figure:
+    """A 2D test case from the network's labels to its widths. By default, that whose gain shows best."""
+    after, before = read_evaluation(run / "scores.json").methods.values()
+
+    def dice(scores: Scores, name: str) -> float:
+        return scores.cases[name].summary["dice"]
+
+    def listed(name: str) -> dict:
+        return json.loads((run / "predictions" / f"{name}.changes.json").read_text())
+
+    def renamed(name: str) -> int:
+        return sum(change["voxels"] for change in listed(name)["changes"] if change["kind"] == "wrong_class")
+
+    case = case or max(after.cases, key=lambda name: (dice(after, name) - dice(before, name)) * renamed(name))
+    image = open_dataset(dataset).read(case)[0]
+    alone, refined = (tubule.read_labels(list_cases(run / part)[case]) for part in ("network", "predictions"))
+    figure, (segment, name, check, measure) = panels(1, 4, (11, 3.3))
+    _draw_case(segment, alone, image, "Segment")
+    segment.set_xlabel(f"The network alone: Dice {dice(before, case):.2f}")
+    _draw_case(name, refined, image, "Name")
+    name.set_xlabel(f"From the whole tree: Dice {dice(after, case):.2f}")
+
+    _draw_case(check, refined, image, "Check")
+    doubts = listed(case)["doubts"][:3]
+    for row, column in (doubt["voxel"] for doubt in doubts):
+        check.plot(column, row, "o", markersize=20, markerfacecolor="none", markeredgecolor="white", mew=2)
+    check.set_xlabel("The places most in doubt")
+
+    _draw_case(measure, Volume(refined.foreground.relabelled(0), refined.grid), image, "Measure")
+    cuts = tubule.measure(refined.array).profiles
+    dots = measure.scatter(cuts["y"], cuts["x"], c=cuts["width"], s=5, cmap="plasma")
+    figure.colorbar(dots, ax=measure, shrink=0.7)
+    measure.set_xlabel("Widths, in pixels")
+    return figure
+
+
 def _draw_case(axes: Axes, volume: Volume, image: Image, title: str) -> None:
     """Draw 2D labels over their image, and 3D ones from the front, lit from the left."""
     axes.set_title(title, fontsize=11)
@@ -262,6 +300,7 @@ def main(
 ) -> None:
     if run:
         save(refining(*run, case), out / "refining.png")
+        save(story(*run, case), out / "story.png")
     if shown:
         save(report(shown), out / "report.png")
     for name in names or (() if run or shown else PICTURES):

@@ -58,7 +58,9 @@ def test_a_folder_that_is_no_data_set_gives_one_message(tmp_path):
 def test_the_command_prints_what_the_call_returns(tmp_path):
     root = save_dataset(tmp_path / "data", 6)
     (tmp_path / "data/dataset.json").write_text('{"labels": {"a": 1, "ignore": 2}}')
-    (groups := tmp_path / "groups.csv").write_text("case0,case1,case2\ncase3,case4\n")
+    (groups := tmp_path / "groups.csv").write_text(
+        "case,group\ncase0,a\ncase1,a\ncase2,a\ncase3,b\ncase4,b\n"
+    )
     result = check_job(Source(str(root), groups=str(groups)))
     assert (result.groups, result.ignore, result.errors) == ({3: 1, 2: 1, 1: 1}, 2, [])
     assert json.loads(check(root, "--groups", groups, "--json").stdout) == result.to_json()

@@ -43,7 +43,10 @@ def test_every_orientation_and_format_gives_the_same_anatomy_on_its_own_grid(mod
         np.testing.assert_array_equal(to_lps(labels).array, expected)
 
 
-def test_files_without_a_header_are_taken_as_the_training_files_were_stored(model, expected, tmp_path):
+def test_files_without_a_header_are_taken_as_the_training_files_were_stored(model, tmp_path):
+    scan = save(tmp_path / "scan.nii.gz", IMAGE, AFFINE)
+    tubule("predict", model, scan, "-o", tmp_path / "alone" / "labels.nii.gz", "--no-refine")
+    expected = read_labels(tmp_path / "alone" / "labels.nii.gz").array  # An atlas in mm needs a spacing.
     save(tmp_path / "in" / "stack.tif", IMAGE.T.copy())
     save(tmp_path / "in" / "array.npy", IMAGE)
     assert "no orientation" in tubule("predict", model, tmp_path / "in", "-o", tmp_path).stderr

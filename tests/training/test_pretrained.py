@@ -24,7 +24,7 @@ def test_cross_validation_leaves_out_what_the_pretrained_model_trained_on(out, d
     said = tubule("train", data, "-o", tmp_path, *PLAIN, "--fold", "0,1", "--pretrained", out).stderr
     assert "too good" in said
     assert list(read(tmp_path / "cross-validation/scores.json")["cases"]) == split["validation"]
-    assert "so they are left out" in (tmp_path / "cross-validation/report.html").read_text()
+    assert "so they are left out" in (tmp_path / "cross-validation/report.html").read_text("utf-8")
 
 
 def test_a_second_fine_tuning_remembers_the_first_model_after_it_is_gone(out, data, tmp_path):
@@ -38,7 +38,7 @@ def test_a_second_fine_tuning_remembers_the_first_model_after_it_is_gone(out, da
         "run", data, "-o", tmp_path / "third", *PLAIN, "--split", table, "--pretrained", tmp_path / "second"
     )
     assert others and list(read(tmp_path / "third/scores.json")["cases"]) == [unknown]
-    assert f"was trained on {known}," in (tmp_path / "third/report.html").read_text()
+    assert f"was trained on {known}," in (tmp_path / "third/report.html").read_text("utf-8")
     assert (tmp_path / "third/predictions" / f"{known}.nii.gz").exists()
 
 

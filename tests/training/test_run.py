@@ -88,7 +88,7 @@ def test_the_run_is_recorded_and_its_log_has_each_term(out, model):
     assert len({entry["image"] for entry in record["data"].values()}) == 7
     assert min(fold["seconds"], fold["peak_memory"]) > 0
     curves = fold["curves"]
-    terms = [curves[f"train_{name}"] for name in ("ce", "dice", "skeleton_recall", "merged")]
+    terms = [curves[f"train_{name}"] for name in ("ce", "dice", "skeleton_recall", "merged", "coarse")]
     assert np.sum(terms, axis=0) == pytest.approx(curves["train_loss"], abs=1e-4)
     assert curves["validation_present_recall"][-1] > 0.7
     assert "present_recall" in next(model.glob("fold_0/training_log*")).read_text()

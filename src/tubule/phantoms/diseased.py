@@ -50,7 +50,7 @@ class DiseasedVessel:
     @property
     def percent(self) -> float:
         """By how much `diameter` is below or above the reference."""
-        return 100 * abs(self.diameter / self.reference - 1)
+        return float(100 * abs(self.diameter / self.reference - 1))
 
 
 class _Sweep(NamedTuple):

@@ -122,16 +122,17 @@ class FocusedLoss(TargetListLoss):
         if self._merged and scores.shape[1] > 2:
             merged = torch.cat([scores[:, :1], scores[:, 1:].logsumexp(1, keepdim=True)], 1)
             vessels = torch.where(labels == self._ignored, labels, labels.clamp(max=1))
-            merged_loss = self.loss(merged, vessels, prepared=prepared)
-            total = total + self._merged * merged_loss
+            merged_loss = self._merged * self.loss(merged, vessels, prepared=prepared)
+            total = total + merged_loss
             self.terms["merged"] = merged_loss.detach()
+        if not self._coarse:  # DistributedDataParallel waits for a gradient of every output.
+            return total + sum(level[:0].sum() for level in logits[1:])
+        coarse_loss = torch.zeros_like(total)
         for level in range(1, len(logits)):
-            if self._coarse:
-                coarse_loss = self._coarse_loss(logits[level].float().contiguous(), levels[level])
-                total = total + coarse_loss / 2**level
-            else:  # DistributedDataParallel waits for a gradient of every output.
-                total = total + logits[level][:0].sum()
-        return total
+            level_loss = self._coarse_loss(logits[level].float().contiguous(), levels[level])
+            coarse_loss = coarse_loss + level_loss / 2**level
+        self.terms["coarse"] = coarse_loss.detach()
+        return total + coarse_loss
 
     def _chosen(self, maps: torch.Tensor) -> torch.Tensor:
         if self._rows is None:
