@@ -42,14 +42,15 @@ def convolve(parts: Sequence[torch.Tensor], weight: torch.Tensor) -> torch.Tenso
     """Convolve the channels of one or two tensors, padded with zeros. The result has its channels last."""
     first, second = _channels_last(parts)
     weights = _transformed(weight).numpy()
-    outputs = torch.empty((*first.shape[:-1], len(weight)))
+    # torch aligns an array, for which a freed one of equal size is too small, so its heap would keep growing.
+    outputs = np.empty((*first.shape[:-1], len(weight)), np.float32)
 
     def convolve_span(span: tuple[int, int]) -> None:
-        for tile, result in enumerate(outputs.numpy()):
+        for tile, result in enumerate(outputs):
             convolve_blocks((first[tile], second[tile]), weights, result, *span)
 
     _over_blocks(convolve_span, first.shape[1:-1])
-    return outputs
+    return torch.from_numpy(outputs)
 
 
 def for_training(network: nn.Module) -> None:
