@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tubule import Atlas
 from tubule.refining import teaching
 from tubule.refining.case import Case
 from tubule.refining.labelled_trees import Example
 from tubule.refining.naming import choose_names
+from tubule.refining.refiner import Refiner
 from tubule.refining.steps import Steps
 from tubule.refining.variants import Variation
 from tubule.volume import as_volume
@@ -58,3 +60,22 @@ def test_a_short_class_is_learned_from_more_often_than_its_length_would_give():
     still = Variation(turn=0, stretch=0, shift=0)
     truth = np.concatenate([teaching._lesson(example, 100, still, 40, 0, rng)[1] for _ in range(50)])
     assert truth[:, 2].sum() / truth[:, 1].sum() > 2 * 20 / 380
+
+
+def test_names_that_were_right_only_on_the_training_cases_are_kept_from_the_namer(
+    anatomies, placed, tmp_path
+):
+    truths = list(map(placed, anatomies))
+    atlas = Atlas.learn(truths[:6], predictions=truths[:6])
+    swapped = [placed(np.array([0, 1, 2, 3, RIGHT, LEFT, 6, 7])[labels]) for labels in anatomies]
+    atlas.validated(truths[6:8], swapped[6:8]).save(tmp_path / "atlas.npz")
+    assert not Atlas.load(tmp_path / "atlas.npz").chosen.informed
+
+    refiner = Refiner(Case.of(swapped[8], atlas.classes, atlas.solid), atlas.anatomy, atlas.namer)
+    tracing = refiner.case.traced()
+    left = tracing.beliefs.argmax(axis=1) == RIGHT
+    alone, misled = (
+        refiner.chances(tracing, Steps(rename=0, informed=informed))[left, LEFT].mean()
+        for informed in (False, True)
+    )
+    assert alone > max(misled, 0.9)

@@ -30,7 +30,7 @@ class Account:
     ) -> None:
         self._case, self._anatomy, self._outcome = refiner.case, refiner.anatomy, outcome
         self._territories = outcome.tracing.territories
-        self._guess = refiner.guess(outcome.tracing)
+        self._guess = refiner.guess(outcome.tracing, informed=steps.informed)
         self._values = np.append(self._case.values, unnamed)
         self._redrawn = outcome.tracing.labels is not self._case.labels
         self._classes = classes_at(outcome.labels, outcome.tracing.labels.voxels)

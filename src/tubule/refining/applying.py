@@ -112,9 +112,8 @@ def assess(volume: Labels, atlas: Atlas) -> Refined:
         refiner = Refiner(Case.of(volume, atlas.classes, atlas.solid), atlas.anatomy, atlas.namer)
         if (tracing := refiner.case.traced()) is None:
             return unchanged
-        check_fit(
-            refiner.independent_guess(tracing), refiner.chances(tracing, Steps()).round(), atlas.anatomy
-        )
+        guess = refiner.guess(tracing, informed=False)
+        check_fit(guess, refiner.chances(tracing, Steps()).round(), atlas.anatomy)
     except MisfitError as reason:
         return replace(unchanged, message=f"The labels are not judged: {reason}.")
     outcome = Outcome(tracing.labels, tracing, tracing.labels)
@@ -143,7 +142,7 @@ def _refined(
     if (outcome := refiner.refined(steps)) is None:
         return Refined(volume.foreground, volume.grid, names)
     if steps.kept:
-        check_fit(refiner.guess(outcome.tracing), outcome.shares, atlas.anatomy)
+        check_fit(refiner.guess(outcome.tracing, informed=steps.informed), outcome.shares, atlas.anatomy)
 
     calibration = atlas.calibration
     if bare:
@@ -160,7 +159,7 @@ def _refined(
 
 def _careful(refiner: Refiner, outcome: Outcome, steps: Steps, case_count: int) -> tuple[Outcome, Steps]:
     case, anatomy = refiner.case, refiner.anatomy
-    guess = refiner.independent_guess(outcome.tracing)
+    guess = refiner.guess(outcome.tracing, informed=False)
     if (labels := cautiously(outcome, guess, anatomy, case_count, math.prod(case.grid.spacing))) is None:
         return outcome, steps
     return replace(outcome, labels=bridged(labels, case, anatomy, steps.bridge)), replace(steps, rename=None)

@@ -160,7 +160,7 @@ class Atlas:
         refiners = [
             Refiner(case.prepared(self.classes, self.solid), self.anatomy, self.namer) for case in made
         ]
-        steps = choose_steps(refiners, [case.truth.foreground for case in made])
+        steps = choose_steps(refiners, [case.truth.foreground for case in made], self.case_count)
         true_labels = [case.true_labels(self.classes, self.solid) for case in made]
         return replace(
             self, chosen=steps, model_calibration=calibrate(refiners, true_labels, steps, self.calibration)

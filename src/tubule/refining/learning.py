@@ -21,7 +21,7 @@ from tubule.volume import Labels, Volume, as_volume
 
 MOST_CLASSES = 255
 _CASES_FOR_SOLIDS = 5
-_FEW_PREDICTIONS = 20
+FEW_PREDICTIONS = 20
 """The namer would learn so few by heart. Each is then traced at several outlines,
 and its names are withheld half the time."""
 _OUTLINES, _WITHHELD = (0.2, 0.5, 0.85), 0.5
@@ -138,7 +138,7 @@ def predicted_examples(
     cases: Sequence[PredictedCase], classes: np.ndarray, solid: np.ndarray, advance: Callable[[], None]
 ) -> Iterator[Example]:
     """Yield the trees of the predictions that are not empty, with what their nodes truly are."""
-    outlines, withheld = (_OUTLINES, _WITHHELD) if len(cases) <= _FEW_PREDICTIONS else ((0.5,), 0.0)
+    outlines, withheld = (_OUTLINES, _WITHHELD) if len(cases) <= FEW_PREDICTIONS else ((0.5,), 0.0)
     for made in cases:
         case, truth = made.prepared(classes, solid), made.true_labels(classes, solid)
         for tracing in filter(None, map(case.traced, outlines)):

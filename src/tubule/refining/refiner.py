@@ -50,22 +50,18 @@ class Refiner:
 
     def __init__(self, case: Case, anatomy: Anatomy, namer: Namer) -> None:
         self.case, self.anatomy, self.namer = case, anatomy, namer
-        self._guesses: dict[Tracing, Guess] = {}
+        self._guesses: dict[tuple[Tracing, bool], Guess] = {}
         self._spared: dict[Tracing, np.ndarray] = {}
         self._named: tuple[Steps, Foreground] | None = None
 
-    def guess(self, tracing: Tracing) -> Guess:
-        """Return what the namer makes of a tracing, with the input's own names if it can read them."""
-        if tracing not in self._guesses:
-            beliefs = None if self.case.bare else tracing.beliefs
-            self._guesses[tracing] = self.namer.guess(tracing.territories.tree, self.anatomy, beliefs)
-        return self._guesses[tracing]
-
-    def independent_guess(self, tracing: Tracing) -> Guess:
-        """Return what it makes of the tree alone."""
-        if self.namer.reads_beliefs and not self.case.bare:
-            return self.namer.guess(tracing.territories.tree, self.anatomy)
-        return self.guess(tracing)
+    def guess(self, tracing: Tracing, *, informed: bool) -> Guess:
+        """Return what the namer makes of a tree alone or, if `informed` and it can, with the input's names."""
+        informed = informed and self.namer.reads_beliefs and not self.case.bare
+        if (tracing, informed) not in self._guesses:
+            beliefs = tracing.beliefs if informed else None
+            tree = tracing.territories.tree
+            self._guesses[tracing, informed] = self.namer.guess(tree, self.anatomy, beliefs)
+        return self._guesses[tracing, informed]
 
     def spared(self, tracing: Tracing) -> np.ndarray:
         """Flag the nodes of the islands that must stay."""
@@ -75,7 +71,7 @@ class Refiner:
 
     def chances(self, tracing: Tracing, steps: Steps) -> np.ndarray:
         """Return the (N, C) probability of each name for each node, by the namer and the input together."""
-        odds = self.guess(tracing).chances
+        odds = self.guess(tracing, informed=steps.informed).chances
         if self.case.bare:
             return odds
         # The input has a say in which vessel a node is. Whether it is one, the input has said already.
@@ -92,17 +88,18 @@ class Refiner:
         if self._named is None or self._named[0] != naming:
             self._named = naming, self._name(tracing, naming)
         named = labels = self._named[1]
+        guess = self.guess(tracing, informed=steps.informed)
         if steps.sweep is not None:  # First the specks, so that no bridge is built to one.
-            labels = self._swept(labels, tracing, 0, strict=False)
+            labels = self._swept(labels, tracing, guess, 0, strict=False)
         labels = bridged(labels, self.case, self.anatomy, steps.bridge)
         if steps.sweep is not None:
-            labels = self._swept(labels, tracing, steps.sweep, strict=steps.strict)
+            labels = self._swept(labels, tracing, guess, steps.sweep, strict=steps.strict)
         return Outcome(labels, tracing, named)
 
     def _name(self, tracing: Tracing, steps: Steps) -> Foreground:
         if steps.rename is None and steps.prune is None:
             return tracing.labels
-        guess = self.guess(tracing)
+        guess = self.guess(tracing, informed=steps.informed)
         chances = self.chances(tracing, steps)
         costs = -np.log(chances + NAMER_FLOOR)
         costs[:, 0] += _FORBIDDEN if steps.prune is None else steps.prune
@@ -128,7 +125,7 @@ class Refiner:
 
     def _split(self, tracing: Tracing, names: np.ndarray) -> np.ndarray:
         """Name the voxels of the unsure nodes one by one. Such a node may hold a border, or two fused vessels."""
-        guess = self.guess(tracing)
+        guess = self.guess(tracing, informed=False)
         owners = tracing.territories.owners
         labels = names[owners]
         is_name = np.eye(guess.chances.shape[1], dtype=np.float32)[names]
@@ -141,10 +138,12 @@ class Refiner:
         labels[unsure] = 1 + scores[:, 1:].argmax(axis=1)
         return labels
 
-    def _swept(self, labels: Foreground, tracing: Tracing, share: float, *, strict: bool) -> Foreground:
+    def _swept(
+        self, labels: Foreground, tracing: Tracing, guess: Guess, share: float, *, strict: bool
+    ) -> Foreground:
         # All of a bare mask stays. The atlas's sizes are those of the template, and not of this patient.
         spared = self.spared(tracing) | self.case.bare
-        voxel = math.prod(self.case.grid.spacing) * self.guess(tracing).pose.scale ** labels.ndim
+        voxel = math.prod(self.case.grid.spacing) * guess.pose.scale**labels.ndim
         return swept(labels, tracing, spared, self.anatomy, voxel=voxel, share=share, strict=strict)
 
 

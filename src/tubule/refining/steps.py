@@ -27,6 +27,8 @@ class Steps:
         A voxel keeps its own class if its node has at least this probability of that class.
     strict : bool
         Whether pieces are surplus beyond the median number, rather than the 95th percentile.
+    informed : bool
+        Whether a namer that has learned from a model's predictions is shown the input's names.
     """
 
     outline: float | None = None
@@ -38,6 +40,7 @@ class Steps:
     plausibility: float = 0.015
     borders: float = 0.2
     strict: bool = False
+    informed: bool = True
 
     @property
     def kept(self) -> tuple[str, ...]:

@@ -12,12 +12,14 @@ from tubule.metrics import choose_protocol
 from tubule.metrics.scoring import CaseScorer
 from tubule.refining.calibration import Calibration
 from tubule.refining.labelled_trees import true_shares
+from tubule.refining.learning import FEW_PREDICTIONS
 from tubule.refining.refiner import Refiner
 from tubule.refining.steps import Steps
 from tubule.volume import as_volume
 
 _CHOICES = {
     "outline": (None, 0.35, 0.5, 0.7, 0.85),
+    "informed": (False, True),
     "rename": (0.0, 0.3, 1.0, 3.0),
     "borders": (0.02, 0.2, 0.6),
     "smoothing": (0.003, 0.02, 0.1, 0.3),
@@ -35,10 +37,11 @@ _CLDICE, _BETTI = 0.5, 0.03
 _PROTOCOL = choose_protocol(metrics=("dice", "cldice", "betti0_error"))
 
 
-def choose_steps(refiners: Sequence[Refiner], truths: Sequence[Foreground]) -> Steps:
+def choose_steps(refiners: Sequence[Refiner], truths: Sequence[Foreground], case_count: int) -> Steps:
     """Tune one strength after another, then leave out each step that does not help.
 
     The score is Dice, plus half of clDice, less a little for each doubling of the Betti-0 error.
+    `case_count` is the number of cases that the atlas has learned from.
     """
     if not refiners:
         return _without(Steps(), *Steps().kept)
@@ -61,7 +64,8 @@ def choose_steps(refiners: Sequence[Refiner], truths: Sequence[Foreground]) -> S
         dice, cldice, betti = means(steps)
         return dice + _CLDICE * cldice - _BETTI * np.log2(1 + betti)
 
-    steps = Steps(outline=0.5)
+    # A network knows its few training cases by heart, so on those the namer learns to trust it too much.
+    steps = Steps(outline=0.5, informed=case_count > FEW_PREDICTIONS)
     for name, values in _CHOICES.items():
         best = max((replace(steps, **{name: value}) for value in values), key=score)  # type: ignore[arg-type]
         steps = best if score(best) > score(steps) + _MARGIN else steps
