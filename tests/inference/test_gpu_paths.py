@@ -34,6 +34,7 @@ class Operations(TorchDispatchMode):
         return function(*arguments, **keywords or {})
 
 
+@pytest.mark.skipif(torch.__version__ < "2.8", reason="Apple's GPU is not used with this torch.")
 @pytest.mark.parametrize("name", MODELS)
 def test_apple_s_gpu_has_every_operation(tmp_path, name):
     write_model(tmp_path, "3d_lowres", spacing=(1.5, 1.5, 1.5))
@@ -95,6 +96,7 @@ def test_an_interrupted_move_leaves_no_fold_behind():
 def test_apple_s_gpu_is_not_used_with_a_torch_that_cannot_run_the_network(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.8.0"))
     assert choose_device(None).type == "mps"
     monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.7.1"))
     assert choose_device(None).type == "cpu"

@@ -102,6 +102,7 @@ def test_fold_all_is_never_averaged_with_the_numbered_folds(tmp_path, scan):
 
 @pytest.mark.parametrize("spacing", [(0.5, 0.5, 1.5), (0.4, 0.4, 1.2), (1, 1, 3)])
 def test_a_tilted_scan_has_the_spacing_that_nnunet_reads(tmp_path, spacing):
+    pytest.importorskip("nibabel", "5.5", reason="Earlier ones change the last digit when they reorient.")
     for turn in Rotation.from_rotvec(np.random.default_rng(0).uniform(-0.2, 0.2, (8, 3))).as_matrix():
         path = write_scan(tmp_path / "a.nii.gz", spacing, turn @ LPS, (4, 4, 4))
         for reader in (SimpleITKIO, NibabelIOWithReorient):
