@@ -71,11 +71,9 @@ def test_names_that_were_right_only_on_the_training_cases_are_kept_from_the_name
     atlas.validated(truths[6:8], swapped[6:8]).save(tmp_path / "atlas.npz")
     assert not Atlas.load(tmp_path / "atlas.npz").chosen.informed
 
-    refiner = Refiner(Case.of(swapped[8], atlas.classes, atlas.solid), atlas.anatomy, atlas.namer)
-    tracing = refiner.case.traced()
-    left = tracing.beliefs.argmax(axis=1) == RIGHT
-    alone, misled = (
-        refiner.chances(tracing, Steps(rename=0, informed=informed))[left, LEFT].mean()
-        for informed in (False, True)
-    )
-    assert alone > max(misled, 0.9)
+    def chances(labels, informed):
+        refiner = Refiner(Case.of(labels, atlas.classes, atlas.solid), atlas.anatomy, atlas.namer)
+        return refiner.chances(refiner.case.traced(), Steps(rename=0, informed=informed))
+
+    assert np.allclose(chances(swapped[8], informed=False), chances(truths[8], informed=False), atol=1e-4)
+    assert not np.allclose(chances(swapped[8], informed=True), chances(truths[8], informed=True), atol=1e-2)

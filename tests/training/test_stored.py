@@ -91,10 +91,15 @@ def test_the_call_in_its_manual_works():
 
 
 def test_its_ablation_is_collected_and_repeated_but_cannot_grow():
-    before = read("ablation/ablation.json")
+    def table():
+        # The last digits of an interval depend on SciPy's release.
+        text = Path("ablation/ablation.json").read_text()
+        return json.loads(text, parse_float=lambda number: round(float(number), 6))
+
+    before = table()
     collect("ablation")
     assert "Epoch" not in tubule(*ABLATE).stderr
-    after = read("ablation/ablation.json")
+    after = table()
     assert list(after["arms"]) == list(before["arms"])
     for name, arm in before["arms"].items():
         assert all(own.pop("in_truth") for own in after["arms"][name]["classes"].values())
