@@ -38,24 +38,13 @@ def torch_norm(tile, norm, slope):
     )
 
 
-def public_convolution(features, weight, bias, padding, stride, dilation, groups, activation, slopes, _):
-    import torch
-
-    outputs = torch.convolution(
-        features, weight, bias, stride, padding, dilation, False, [0] * len(stride), groups
-    )
-    return outputs if activation == "none" else torch.nn.functional.leaky_relu_(outputs, *slopes)
-
-
 FAST_PATHS = {
     "Without any rewriting": (
         "tubule.integrations.nnunet.networks._accelerated",
         lambda network: network.eval(),
     ),
     "Without Winograd's convolution": ("tubule.inference.winograd.suits", lambda *_: False),
-    "Without neighbours side by side": ("tubule.inference.speed._LANES", 1),
     "With torch's instance norm": ("tubule.inference.speed._normalise", torch_norm),
-    "With torch's public convolution": ("torch.ops.mkldnn._convolution_pointwise", public_convolution),
 }
 
 

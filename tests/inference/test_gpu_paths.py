@@ -40,7 +40,7 @@ def test_apple_s_gpu_has_every_operation(tmp_path, name):
     write_model(tmp_path, "3d_lowres", spacing=(1.5, 1.5, 1.5))
     predictor = Predictor(write_model(tmp_path, **MODELS[name]))
     scan = np.random.default_rng(0).normal(100, 30, (17, 18, 14))
-    with mock.patch("tubule.inference.speed._LANES", 0), Operations() as operations:
+    with mock.patch("tubule.inference.speed._IS_X86", False), Operations() as operations:
         predictor.segment(scan, spacing=(1.2, 1, 0.9))
     assert torch.ops.aten.index_select.default in operations.seen
     assert lacking_on_mps(operations.seen) == set()

@@ -145,7 +145,7 @@ def test_nan_from_a_network_is_no_background():
 @pytest.mark.parametrize("ndim", [2, 3])
 @pytest.mark.parametrize("options", [{}, {"norm": "BatchNorm"}, {"residual": True}], ids=str)
 def test_a_rewritten_network_computes_the_same(ndim, options):
-    """This fails first if torch changes `_convolution_pointwise` or `_is_avx512_bf16_supported`."""
+    """This fails first if torch changes `mkldnn_convolution` or `_is_avx512_bf16_supported`."""
     torch.manual_seed(0)
     plans = architecture(ndim, (4, 8, 16), **options)
     network = get_network_from_plans(*plans.values(), 2, 3, deep_supervision=False)

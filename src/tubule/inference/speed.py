@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import cast
 
 import numpy as np
 import torch
@@ -14,8 +15,8 @@ from tubule.execution.threads import map_threads
 from tubule.inference import winograd
 from tubule.inference._norm_kernels import moments, rescale
 
-_LANES = {"AVX512": 16, "AVX2": 8}.get(torch.backends.cpu.get_cpu_capability(), 0)
-"""Floats in a vector register, on the processors for which torch's oneDNN fuses layers."""
+_IS_X86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+"""Other processors keep torch's own layers, since the rewritten ones were timed only on these."""
 _VOXELS_PER_ROW = 16
 _VALUES_PER_THREAD = 2**22
 
@@ -23,7 +24,7 @@ _VALUES_PER_THREAD = 2**22
 def half_precision(device: torch.device) -> torch.dtype | None:
     """Return the 16-bit type that is faster than float32 on a device. A CPU that emulates one is slower."""
     if device.type == "cpu":
-        has_instructions = _LANES and torch.cpu._is_avx512_bf16_supported()
+        has_instructions = _IS_X86 and torch.cpu._is_avx512_bf16_supported()
         # ONEDNN_MAX_CPU_ISA can forbid them.
         is_allowed = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
         return torch.bfloat16 if has_instructions and is_allowed else None
@@ -72,9 +73,7 @@ class _Convolution(nn.Module):
         super().__init__()
         self.layer, self.slope = layer, 1.0
         self.norm: nn.InstanceNorm2d | nn.InstanceNorm3d | None = None
-        self._prepared: dict[tuple[torch.dtype, int], tuple[torch.Tensor, torch.Tensor | None]] = {}
-        same_width = layer.stride[-1] == 1 and layer.kernel_size[-1] == 2 * int(layer.padding[-1]) + 1
-        self._abreast = max(1, _LANES // layer.out_channels) if same_width else 1
+        self._kernels: dict[torch.dtype, torch.Tensor] = {}
 
     def absorb(self, layer: nn.Module) -> bool:
         """Take over the work of the next layer, if that can be done."""
@@ -97,50 +96,41 @@ class _Convolution(nn.Module):
         """Two tensors stand for their channels together, which then need not be copied into one."""
         layer = self.layer
         parts = features if isinstance(features, tuple) else (features,)
-        if not (parts[0].is_cpu and _LANES and torch.backends.mkldnn.is_available()):
+        if not (parts[0].is_cpu and _IS_X86 and torch.backends.mkldnn.is_available()):
             outputs = layer(_joined(parts))
             return functional.leaky_relu_(self.norm(outputs) if self.norm else outputs, self.slope)
         kind = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else torch.float32
+        bias = None if self.norm else layer.bias  # A norm would take it out again.
         if kind == torch.float32 and winograd.suits(layer, parts):
             outputs = winograd.convolve(parts, layer.weight)
-            if not self.norm:
-                functional.leaky_relu_(
-                    outputs if layer.bias is None else outputs.add_(layer.bias), self.slope
-                )
+            if bias is not None:
+                outputs.add_(bias)
         else:
-            outputs = self._by_onednn(_joined(parts), kind)
+            outputs = self._by_onednn(_joined(parts), bias, kind)
         if self.norm:
             for tile in outputs:
                 _normalise(tile.flatten(end_dim=-2), self.norm, self.slope)
+        else:
+            functional.leaky_relu_(outputs, self.slope)
         return outputs.movedim(-1, 1)
 
-    def _by_onednn(self, features: torch.Tensor, kind: torch.dtype) -> torch.Tensor:
-        """Convolve, with the channels last. Without a norm, the bias and the activation are applied too."""
+    def _by_onednn(
+        self, features: torch.Tensor, bias: torch.Tensor | None, kind: torch.dtype
+    ) -> torch.Tensor:
+        """Convolve, with the channels last. Left to choose, torch takes a far slower way for a small tile."""
         layer = self.layer
-        abreast = 1 if features.shape[-1] % self._abreast else self._abreast
-        outputs = torch.ops.mkldnn._convolution_pointwise(
+        if kind not in self._kernels:
+            self._kernels[kind] = _channels_last(layer.weight.to(kind))
+        outputs = torch.mkldnn_convolution(
             _channels_last(features.to(kind)),
-            *self._weights(kind, abreast),
-            layer.padding,
-            (*layer.stride[:-1], layer.stride[-1] * abreast),
+            self._kernels[kind],
+            None if bias is None else bias.to(kind),
+            cast(tuple[int, ...], layer.padding),
+            layer.stride,
             layer.dilation,
-            1,
-            *(("none", [], "") if self.norm else ("leaky_relu", [self.slope], "")),
-        ).movedim(1, -1)
-        return outputs.reshape(*outputs.shape[:-2], -1, layer.out_channels).contiguous()
-
-    def _weights(self, kind: torch.dtype, abreast: int) -> tuple[torch.Tensor, torch.Tensor | None]:
-        """Return a kernel that computes `abreast` neighbours as one voxel, so that few channels fill a register."""
-        if (kind, abreast) not in self._prepared:
-            # A norm takes the bias out again, and meanwhile it would only cost precision.
-            weight = self.layer.weight
-            bias = None if self.norm else self.layer.bias
-            shifted = (functional.pad(weight, (shift, abreast - 1 - shift)) for shift in range(abreast))
-            self._prepared[kind, abreast] = (
-                _channels_last((torch.cat(list(shifted)) if abreast > 1 else weight).to(kind)),
-                None if bias is None else bias.repeat(abreast).to(kind),
-            )
-        return self._prepared[kind, abreast]
+            layer.groups,
+        )
+        return outputs.movedim(1, -1).contiguous()
 
 
 def _normalise(tile: torch.Tensor, norm: nn.InstanceNorm2d | nn.InstanceNorm3d, slope: float) -> None:
