@@ -1,29 +1,15 @@
 """`tubule predict`."""
 
-import ctypes
-import platform
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from tubule.cli import options, training_options
+from tubule.cli import allocator, options, training_options
 from tubule.cli.terminal import printable, progress
 from tubule.jobs.predict import predict
 from tubule.jobs.predict.predictor import CHECKPOINTS
-
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
-
-
-def _reuse_freed_memory() -> None:
-    """glibc hands each large array back to the system, and getting it again is a quarter of a large tile's time.
-
-    This lasts for the process, so a Python call leaves it to its caller.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**31 - 1)):
-            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _folds(_context: click.Context, _option: click.Parameter, text: str | None) -> list[int | str]:
@@ -89,7 +75,7 @@ def command(models: tuple[Path, ...], images: Path, out: Path, **values: Any) ->
       tubule predict out new_scans -o labels
       tubule predict out scan.nrrd -o vessels.nii.gz
     """
-    _reuse_freed_memory()
+    allocator.reuse_freed_memory()
     hardware = training_options.as_hardware(options.take(values, "device", "threads"))
     made = predict(models, images, out, hardware=hardware, progress=partial(progress, say_end=True), **values)
     for path in made.files.values():

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tubule.cli import inputs, options
+from tubule.cli import allocator, inputs, options
 
 
 @click.command()
@@ -47,6 +47,7 @@ def command(source: Path, out: Path, **given: Any) -> None:
         click.echo(address)
         click.echo("The review is at this address. Press Ctrl-C to end it.", err=True)
 
+    allocator.share_one_heap()
     result = review(source, out, reading=inputs.take_reading(given), announce=announce, **given)
     counts = result.counts
     click.echo(
